@@ -58,6 +58,7 @@ def test_the_annotations_hold_on_every_case(name):
 
     answer = checked if exercise.isolated else type_checked(reference)
     with Stage(exercise, seed=0) as stage:
-        outcomes = {case.title: stage.play(case, answer, [], trusted=True) for case in exercise.cases}
+        contestant = stage.contestant(answer, trusted=True)
+        outcomes = {case.title: stage.play(case, contestant, []) for case in exercise.cases}
     # A rule may be broken, since beartype draws random numbers. But nothing may raise.
     assert {title: outcome.detail for title, outcome in outcomes.items() if outcome.kind == "raised"} == {}

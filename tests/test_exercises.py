@@ -1,14 +1,10 @@
 """Every exercise is held to the same rules: the checks are tested too."""
 
 import inspect
-import linecache
 import pkgutil
-import sys
 from importlib import import_module
 
-import nbformat
 import pytest
-import torch
 
 from helpers import check
 from helpers.checks import find_exercise, unavailable
@@ -16,7 +12,7 @@ from helpers.curriculum import chapter_of, chapters_with_labs
 from helpers.grading import Prediction
 from helpers.tools import has_tools, tools_providing
 from tests import answers
-from tests.conftest import ROOT
+from tests.cells import cells_of, run_cells, with_prints
 
 for module in pkgutil.iter_modules(answers.__path__):
     try:
@@ -53,37 +49,17 @@ FIXED_BY_CONTRACT = {
 }
 
 
-DIFFERENT_IN_OLD_TORCH = {
-    "21-limit_and_score-score_with_clamp_as_relu": "clamp's gradient at its bound is 1",
-    "27-who_catches_it": "opcheck does not compare strides",
-    "27-who_catches_it-in_capitals": "opcheck does not compare strides",
-    "28-vector_add-tuned_block_pointers": "Triton's interpreter fails on its block pointers",
-    "32-make_leveller-no_numpy": "quantile breaks the graph",
-}
-
-
 def case(name, label, *values):
     exercise = find_exercise(name)
     is_slow = exercise.seconds >= 60 or exercise.isolated or any(case.ranks for case in exercise.cases)
     identity = "-".join(filter(None, [f"{chapter_of(name).number:02d}", name, label]))
-    marks = [pytest.mark.slow] * is_slow
-    if torch.__version__ < "2.14" and identity in DIFFERENT_IN_OLD_TORCH:
-        marks.append(pytest.mark.xfail(reason=f"with torch 2.11, {DIFFERENT_IN_OLD_TORCH[identity]}"))
-    return pytest.param(name, *values, id=identity, marks=marks)
+    return pytest.param(name, *values, id=identity, marks=[pytest.mark.slow] * is_slow)
 
 
-def from_notebook(folder, name):
+def from_notebook(folder, name, edit=str):
     """Runs the first cell and this answer's cell, and no other: an answer never needs another one."""
-    cells = {
-        cell.id: cell.source for cell in nbformat.read(ROOT / folder / chapter_of(name).filename, 4).cells
-    }
-    namespace = {"__name__": "__main__"}
-    vars(sys.modules["__main__"])["torch"] = torch  # where Dynamo 2.11 looks for this namespace's `torch`
-    for cell in ("setup", f"answer-{name}"):
-        filename = f"<{folder} {cell}>"
-        linecache.cache[filename] = (0, None, cells[cell].splitlines(keepends=True), filename)
-        exec(compile(cells[cell], filename, "exec"), namespace)
-    return namespace[name]
+    cells = cells_of(folder, name)
+    return run_cells(cells["setup"], edit(cells[f"answer-{name}"]))[name]
 
 
 EVERY_EXERCISE = pytest.mark.parametrize("name", [case(name, "") for name in NAMES])
@@ -101,6 +77,22 @@ def test_the_solution_passes(name, monkeypatch):
         monkeypatch.setenv("COURSE_DATA", "sample")
     result = check(from_notebook("solutions", name))
     assert result.passed, result.feedback
+
+
+MAY_PRINT = [n for n in NAMES if not find_exercise(n).traced and not isinstance(find_exercise(n), Prediction)]
+
+
+@pytest.mark.parametrize("name", [case(name, "") for name in MAY_PRINT])
+def test_the_solution_passes_when_it_prints_its_arguments_and_results(name, monkeypatch):
+    if name == "train_cnn":
+        monkeypatch.setenv("COURSE_DATA", "sample")
+    result = check(from_notebook("solutions", name, with_prints))
+    assert result.passed, result.feedback
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if find_exercise(name).traced])
+def test_where_prints_count_the_prompt_says_so(name):
+    assert "print" in cells_of("labs", name)[f"prompt-{name}"]
 
 
 @pytest.mark.parametrize("name", [case(name, "") for name in NAMES if find_exercise(name).broken])
@@ -149,8 +141,8 @@ def test_the_exercise_is_complete(name):
     exercise = find_exercise(name)
     assert len(set(exercise.hints)) == 3
     assert exercise.reference.__doc__
-    scenarios = [case.scenario for case in exercise.cases]
-    assert all(c.control in scenarios[:i] for i, c in enumerate(exercise.cases) if c.cause)
+    assert exercise.flaw() is None
+    assert [c.cause.message for c in exercise.cases if c.cause and "?" in c.cause.message] == [], "a guess"
     assert any(tried == name for tried, _ in answers.RIGHT)
     diagnosed = {m for n, _, m in [*KNOWN, *answers.WRONG] if n == name and m}
     assert name in PREDICTIONS or len(diagnosed) >= (10 if name in FIXED_BY_CONTRACT else 3)

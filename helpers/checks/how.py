@@ -22,7 +22,7 @@ NO_AUTOGRAD = Bar(
 
 
 def require_view(result: Tensor, of: Tensor) -> None:
-    message = "Your result is a copy, so writing to it would not change the input. Which step makes it?"
+    message = "Your result is a copy, so writing to it would not change the input."
     require(shares_storage(of, result), "copies", message)
 
 

@@ -64,11 +64,20 @@ def make_assignment(chapter: Chapter | None, private_file: Path | None) -> Assig
             raise AssignmentError(
                 f"`{name}` is already an exercise of lab {chapter.number:02d}. Rename yours."
             )
-        if not exercise.cases:
-            raise AssignmentError(f"`{name}` in {private_file} has no case, so any answer would pass.")
-        if not (result := grade(exercise, exercise.reference)).passed:
+        result = grade(exercise, exercise.reference)
+        if result.status == "unavailable":
+            raise AssignmentError(
+                f"`{name}` in {private_file} cannot be used. {result.evidence or result.explanation}"
+            )
+        if not result.passed:
             reason = "\n".join(filter(None, [result.explanation, result.evidence]))
             raise AssignmentError(f"`{name}` in {private_file} does not pass its own reference.\n{reason}")
+        for twin in exercise.twins:
+            if grade(exercise, twin.answer, diagnosed=False).passed:
+                raise AssignmentError(
+                    f"`{name}` in {private_file} accepts its own mistake `{twin.cause.id}`, whose message "
+                    "can therefore never be shown. Add a case that the mistake fails."
+                )
     return Assignment(chapter, private_file.resolve(), tuple(exercises))
 
 

@@ -15,6 +15,7 @@ from helpers.classroom.limits import Limits, Watch
 from helpers.classroom.submission import Submission, SubmissionError, read_submission
 from helpers.curriculum import Chapter
 from helpers.grading import Result
+from helpers.work_limit import MachineBusyError, WorkLimit
 
 START_SECONDS = 180.0
 POLL_SECONDS = 0.1
@@ -106,7 +107,7 @@ class _Attempt:
         self._job, self._limits, self._report, self._stop = job, limits, report, stop
         self._step: Place | str | None = None
         self._published: list[str] = []
-        self._deadline = time.monotonic() + START_SECONDS
+        self._limit = WorkLimit(START_SECONDS)
 
     def run(self) -> tuple[Place | str | None, str]:
         """Returns the last step announced, and what went wrong in it, if anything."""
@@ -139,9 +140,12 @@ class _Attempt:
             except (EOFError, OSError):
                 process.join(2)
                 return f"ended its process, which {processes.describe_exit(process.exitcode)}"
-            if (now := time.monotonic()) > self._deadline:
-                return TOO_SLOW
-            if now >= next_look:
+            try:
+                if self._limit.reached():
+                    return TOO_SLOW
+            except MachineBusyError as error:
+                raise SubmissionError(str(error)) from None
+            if (now := time.monotonic()) >= next_look:
                 next_look = now + POLL_SECONDS
                 watch.discard_flood()
                 if watch.over_memory():
@@ -151,10 +155,11 @@ class _Attempt:
     def _is_last(self, kind: str, value: Any) -> bool:
         if kind == "statement":
             if not isinstance(self._step, tuple) or self._step[0] != value[0]:
-                self._deadline = time.monotonic() + self._limits.cell_seconds
+                self._limit = WorkLimit(self._limits.cell_seconds)
             self._step = value
         elif kind == "exercise":
-            self._step, self._deadline = value[0], time.monotonic() + self._limits.for_exercise(value[1])
+            self._step = value[0]
+            self._limit = WorkLimit(self._limits.for_exercise(value[1]))
         elif kind == "note":
             self._report.notes.append(value)
         elif kind == "published":

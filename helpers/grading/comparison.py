@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from helpers.grading.notation import VALUES_SHOWN, brief
+from helpers.grading.snapshots import COMPARED_WHOLE, Opaque, leaves
 
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+DISTINCT_FOR_A_MATCH = 3
 COMMON = (torch.float32, torch.float64, torch.int64)
 
 
@@ -28,6 +29,10 @@ class Difference:
             return None
         return expected.double(), actual.double()
 
+    def wrong_entries(self) -> Tensor | None:
+        pair = self.numbers()
+        return ~_close(*pair, _tolerance(self.expected, self.tolerance)) if pair else None
+
     @property
     def call(self) -> int | None:
         """The number of the call whose result differs, if the case is observed call by call."""
@@ -37,8 +42,9 @@ class Difference:
         steps = (step if isinstance(step, str) else f"part {step + 1}" for step in self.path)
         labels = [step for step in steps if not step.startswith("call ")]
         expected, actual = self.expected, self.actual
-        if (pair := self.numbers()) and (pair[0].ndim > 1 or pair[0].numel() > VALUES_SHOWN):
-            *row, column = (~_close(*pair, _tolerance(expected, self.tolerance))).nonzero()[0].tolist()
+        wrong = self.wrong_entries()
+        if wrong is not None and wrong.any() and (wrong.ndim > 1 or wrong.numel() > VALUES_SHOWN):
+            *row, column = wrong.nonzero()[0].tolist()
             start = 0 if column < VALUES_SHOWN else column
             expected, actual = (torch.as_tensor(side)[tuple(row)][start:] for side in (expected, actual))
             labels += [f"row {row[0] if len(row) == 1 else tuple(row)}"] if row else []
@@ -62,6 +68,15 @@ def first_difference(expected: Any, actual: Any, tolerance: float | None = None)
         if found := first_difference(left, right, tolerance):
             return Difference((step, *found.path), found.expected, found.actual, tolerance)
     return None
+
+
+def cannot_agree_by_chance(value: Any) -> bool:
+    """Whether two different computations would hardly both give this, unlike zeros, NaN or a flag."""
+    parts = [part.double().flatten() for leaf in leaves(value) if (part := _as_tensor(leaf)) is not None]
+    numbers = torch.cat([torch.zeros(0, dtype=torch.float64), *parts])
+    numbers = numbers[numbers.isfinite()]
+    is_intricate = (numbers * 4 != (numbers * 4).round()) | (numbers.abs() > 100)
+    return bool(is_intricate.any()) or len(numbers.unique()) >= DISTINCT_FOR_A_MATCH
 
 
 def _are_a_few_words(value: Any) -> bool:
@@ -109,17 +124,15 @@ def _equal(expected: Any, actual: Any, tolerance: float | None) -> bool:
     if _identical(expected, actual):
         return True
     if pair := Difference((), expected, actual, tolerance).numbers():
-        if (
-            not isinstance(expected, Tensor)
-            and not isinstance(actual, Tensor)
-            and not _tolerance(expected, None)
-        ):
-            return (
-                np.array(expected, object).tolist() == np.array(actual, object).tolist()
-            )  # exact above 2**53
+        if not _tolerance(expected, None):  # Integers, which float64 would round above 2**53.
+            return bool(_as_python(expected) == _as_python(actual))
         return bool(_close(*pair, _tolerance(expected, tolerance)).all())
-    return (
-        isinstance(expected, str | torch.dtype | None)
-        and type(actual) is type(expected)
-        and expected == actual
-    )
+    if isinstance(expected, Opaque):
+        return isinstance(actual, Opaque)
+    return isinstance(expected, COMPARED_WHOLE) and type(actual) is type(expected) and expected == actual
+
+
+def _as_python(numbers: Any) -> Any:
+    if isinstance(numbers, Tensor):
+        return numbers.detach().to_dense().tolist()
+    return list(numbers) if isinstance(numbers, tuple) else numbers

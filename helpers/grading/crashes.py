@@ -1,126 +1,136 @@
-"""Exceptions whose message gives their cause away, whatever the exercise."""
+"""Turn an answer's exception into an outcome: its line, its variables, and its cause where that is clear."""
 
+import ast
+import bdb
 import re
 import traceback
+from collections.abc import Iterator
+from types import FrameType
 
+from torch import Tensor
+
+from helpers.frames import is_learners, learner_lines, summarize
+from helpers.grading.debugging import called_name
+from helpers.grading.edits import RETURNS_NONE
+from helpers.grading.known_errors import known_cause
+from helpers.grading.learner_code import statement_at
+from helpers.grading.outcome import Outcome
 from helpers.grading.result import Cause
 
-KNOWN = {
-    r"modified by an in-?place op|used in an in-place op": Cause(
-        "in_place", "An in-place operation overwrites a tensor that autograd needs."
-    ),
-    r"torch\.return_types\.(max|min)|got (max|min)\b": Cause(
-        "max_returns_pair",
-        "With a `dim`, `max` returns the values and their indices. Take `.values`, or `amax`.",
-    ),
-    r"'(float|int)' object has no attribute 'backward'": Cause(
-        "item_before_backward",
-        "`.item()` gives a plain number, with no graph. Call `backward()` on the tensor.",
-    ),
-    r"backward through the graph a second time": Cause(
-        "backward_twice",
-        "`backward()` reaches a graph that has been used already. Is an old loss part of this one?",
-    ),
-    r"does not require grad and does not have a grad_fn": Cause(
-        "no_graph", "The loss has no graph. Was it computed under `no_grad`, or from something detached?"
-    ),
-    r"before Module\.__init__\(\) call": Cause(
-        "no_super_init", "Call `super().__init__()` first in `__init__`. It creates the module's registers."
-    ),
-    r"Legacy autograd function with non-static forward": Cause(
-        "function_not_applied", "A Function is used through its class, as `Name.apply(x)`, with no instance."
-    ),
-    r"returned an incorrect number of gradients": Cause(
-        "gradient_count", "`backward` must return one entry for each input of `forward`: None for a number."
-    ),
-    r"save_for_backward can only save": Cause(
-        "saves_a_number", "`save_for_backward` takes tensors only. A number can be an attribute of `ctx`."
-    ),
-    r"vmap: Expected all tensors to have the same size in the mapped dim": Cause(
-        "maps_a_shared_argument", "`vmap` maps over every argument, unless its entry in `in_dims` is None."
-    ),
-    r"Target \d+ is out of bounds": Cause(
-        "too_few_outputs", "A label is larger than the last class. The model needs one output for each class."
-    ),
-    r"unscale_\(\) has already been called|unscale_\(\) is being called after step": Cause(
-        "unscale_order",
-        "`unscale_` may run once per step: before `scaler.step`, and not again until `update`.",
-    ),
-    r"Attempted \w+ but _scale is None": Cause(
-        "loss_not_scaled", "The scaler has never scaled anything. Run backward on `scaler.scale(loss)`."
-    ),
-    r"No inf checks were recorded": Cause(
-        "no_gradients_to_step",
-        "The scaler finds no gradients, or no step. The order is: backward, step, update.",
-    ),
-    r"Attempting to unscale FP16 gradients": Cause(
-        "casts_model", "The model's parameters must stay float32. Autocast makes its own 16-bit copies."
-    ),
-    r"Type-check error whilst checking the return value": Cause(
-        "result_breaks_annotation",
-        "A result does not fit its function's return annotation. Compare the actual value below with the "
-        "expected type: `f32[2,3]` is a float32 tensor of shape (2, 3).",
-    ),
-    r"Type-check error whilst checking the parameters|BeartypeCallHintParamViolation": Cause(
-        "argument_breaks_annotation",
-        "An annotation refuses an argument. The check's own calls are all legal, so if it is one of those, "
-        "the annotation is too strict: in its dtype, its number of axes, or a name that two axes share.",
-    ),
-    r"Cannot process symbolic axis": Cause(
-        "unbound_axis",
-        "An annotation calculates with a name that has no size yet. The name must first stand alone in an "
-        "earlier annotation, under `@jaxtyped`. An int argument goes in braces, as in `{heads}`.",
-    ),
-    r"SeedSequence expects int": Cause(
-        "seed_is_not_an_int", "NumPy wants a plain int for a seed. A tensor needs `.item()` first."
-    ),
-    r"The only supported seed types are": Cause(
-        "seed_is_not_an_int", "`random.Random` wants one int or one string for a seed, and not a tuple."
-    ),
-    r"'NoneType' object has no attribute '(num_workers|id|seed)'": Cause(
-        "not_in_a_worker", "Is this what `get_worker_info()` returned? In the main process, that is None."
-    ),
-    r"arange's arguments must be of type tl.constexpr|must have type `constexpr": Cause(
-        "not_constexpr",
-        "A block's size must be known when the kernel is compiled. Pass it as a parameter that is annotated "
-        "`tl.constexpr`, and use that parameter itself.",
-    ),
-    r"arange's range must be a power of 2|Shape element \d+ must be a power of 2": Cause(
-        "not_a_power_of_two",
-        "Each side of a block must be a power of two. Round up in the launcher, and mask the extra lanes.",
-    ),
-    r"Both operands must be same dtype": Cause(
-        "dot_of_mixed_dtypes",
-        "`tl.dot` needs two blocks of one dtype. Its own result is float32, even from float16: cast that "
-        "with `.to` before it goes into another product.",
-    ),
-    r"'tuple' object has no attribute '(type|dtype|handle)'": Cause(
-        "tuple_for_a_number",
-        "A tuple is used where a number or a tensor is needed. `x.stride()` is a tuple even for a vector, "
-        "and `x.stride(0)` is a number.",
-    ),
-    r"Cannot call @triton.jit'd outside": Cause(
-        "launch_without_grid", "A kernel is launched with a grid in square brackets: `kernel[grid](...)`."
-    ),
-}
 MISSING_KERNEL = r"not implemented for|Could not run|meta tensor|not support"
+MISFITTING_CALL = (
+    r"TypeError: .*\(\) (takes .* positional|missing \d+ required|got an unexpected|got multiple)"
+)
+VARIABLES_SHOWN = 4
+
+LEFT_DEBUGGER = Cause("left_debugger", "The debugger has ended, or cannot pause here.")
+WRONG_SIGNATURE = Cause("wrong_signature", "The call below does not fit your answer's parameters.")
+NOT_IN_A_WORKER = Cause("not_in_a_worker", "In the main process, `get_worker_info()` returns None.")
 
 
-def known_cause(summary: str) -> Cause | None:
-    return next((cause for pattern, cause in KNOWN.items() if re.search(pattern, summary)), None)
+def crash_outcome(error: BaseException) -> Outcome:
+    stack = list(traceback.walk_tb(error.__traceback__))
+    if _is_unwritten(error, stack[-1][0]):
+        return Outcome("not_attempted")
+    own = [(frame, line) for frame, line in stack if is_learners(frame.f_code.co_filename)]
+    summary = summarize(error)
+    lines = [*learner_lines(error), summary]
+    cause = known_cause(summary)
+    if isinstance(error, bdb.BdbQuit) or any(f.f_globals.get("__name__") == "bdb" for f, _ in stack):
+        cause = LEFT_DEBUGGER
+    elif not own and re.match(MISFITTING_CALL, summary):
+        cause = WRONG_SIGNATURE
+    elif own:
+        crashed = _CrashedLine(*own[-1])
+        lines += crashed.tensors()
+        is_own_message = own[-1] == stack[-1] and isinstance(crashed.statement, ast.Raise | ast.Assert)
+        cause = None if is_own_message else cause or crashed.cause_of(summary)
+    return Outcome(
+        "raised",
+        re.sub(r"0x[0-9a-f]+|[/\\]tmp[^\s'\"]+", "", summary),
+        cause,
+        "\n".join(f"  {line}" for line in lines),
+        crashed_at=tuple((frame.f_code.co_filename, line) for frame, line in own),
+    )
 
 
 def looks_like_a_typo(summary: str) -> bool:
     """A misspelt name says nothing about the clause that its branch was meant to handle."""
-    return bool(re.match(r"NameError|AttributeError(?!: 'NoneType')", summary))
+    return bool(re.match(r"NameError|UnboundLocalError|AttributeError(?!: 'NoneType')", summary))
 
 
-def is_unwritten(error: BaseException) -> bool:
+def _is_unwritten(error: BaseException, innermost: FrameType) -> bool:
     """A starter's own `raise`. PyTorch raises the same error, for an operator that it lacks."""
-    if not isinstance(error, NotImplementedError):
-        return False
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    by_torch = frame.f_globals.get("__name__", "").startswith("torch") or re.search(
-        MISSING_KERNEL, str(error)
+    by_torch = innermost.f_globals.get("__name__", "").startswith("torch")
+    return (
+        isinstance(error, NotImplementedError) and not by_torch and not re.search(MISSING_KERNEL, str(error))
     )
-    return not by_torch
+
+
+class _CrashedLine:
+    """The learner's innermost statement in a traceback, and what its variables held."""
+
+    def __init__(self, frame: FrameType, line: int) -> None:
+        self._variables, self._names = dict(frame.f_locals), frame.f_code.co_names
+        self._line = line
+        definition = statement_at(frame.f_code.co_filename, line)
+        self._steps = [n for n in ast.walk(definition) if isinstance(n, ast.stmt)] if definition else []
+        around = [step for step in self._steps if step.lineno <= line <= (step.end_lineno or 0)]
+        self.statement = around[-1] if around else None
+
+    def tensors(self) -> list[str]:
+        values = {name: self._variables.get(name) for name in self._read()}
+        shown = [
+            f"{name} is {tuple(value.shape)} {str(value.dtype).removeprefix('torch.')}"
+            for name, value in values.items()
+            if isinstance(value, Tensor) and not value.is_nested
+        ]
+        return [f"where {', '.join(shown[:VARIABLES_SHOWN])}"] if shown else []
+
+    def cause_of(self, summary: str) -> Cause | None:
+        if number := re.match(r"AttributeError: '(int|float|bool)' object has no attribute '(\w+)'", summary):
+            message = f"`.{number[2]}` belongs to tensors, and here it is asked of a Python {number[1]}."
+            return Cause("number_for_tensor", message) if hasattr(Tensor, number[2]) else None
+        if "NoneType" not in summary:
+            return None
+        if "get_worker_info" in self._names and re.search(r"attribute '(num_workers|id|seed)'", summary):
+            return NOT_IN_A_WORKER
+        for name, call in self._calls_that_gave_none():
+            source = f"`{called_name(call)}` on line {call.lineno}"
+            seen = (
+                f"`{name}` is None, since that is what {source} returns."
+                if name
+                else f"{source} returns None."
+            )
+            advice = " It works in place, so call it as a statement of its own."
+            return Cause("uses_none", seen + advice)
+        return None
+
+    def _parts(self) -> Iterator[ast.AST]:
+        """Of an `if` or a loop, only the header."""
+        for child in ast.iter_child_nodes(self.statement) if self.statement else ():
+            if not isinstance(child, ast.stmt):
+                yield from ast.walk(child)
+
+    def _read(self) -> list[str]:
+        names = [
+            part for part in self._parts() if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)
+        ]
+        return list(dict.fromkeys(name.id for name in sorted(names, key=lambda n: (n.lineno, n.col_offset))))
+
+    def _calls_that_gave_none(self) -> Iterator[tuple[str, ast.expr]]:
+        assignments = [s for s in self._steps if isinstance(s, ast.Assign) and s.lineno <= self._line]
+        for name in (name for name in self._read() if self._variables.get(name, ...) is None):
+            own = [step for step in assignments if ast.unparse(step.targets[0]) == name]
+            latest = max(own, key=lambda step: (step is not self.statement, step.lineno), default=None)
+            if latest and called_name(latest.value) in RETURNS_NONE:
+                yield name, latest.value
+        outermost = self.statement.value if isinstance(self.statement, ast.Expr) else None
+        for part in self._parts():
+            if isinstance(part, ast.Call) and part is not outermost and self._returns_none(part):
+                yield "", part
+
+    def _returns_none(self, call: ast.Call) -> bool:
+        if called_name(call) != "sort":  # A tensor's `sort` has a result.
+            return called_name(call) in RETURNS_NONE - {"reduce", "broadcast"}
+        return isinstance(self._variables.get(ast.unparse(call.func).removesuffix(".sort")), list)

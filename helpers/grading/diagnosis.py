@@ -1,72 +1,132 @@
 """Name the cause of a failure, or name none: a wrong diagnosis is worse than no diagnosis."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
+from itertools import takewhile
 
-import torch
-
-from helpers.grading.comparison import Difference, first_difference
-from helpers.grading.crashes import looks_like_a_typo
+from helpers.grading import known_errors
+from helpers.grading.attempt import Attempt
+from helpers.grading.comparison import cannot_agree_by_chance, first_difference
+from helpers.grading.crashes import WRONG_SIGNATURE, looks_like_a_typo
 from helpers.grading.exercise import Case, Twin
+from helpers.grading.outcome import Outcome
+from helpers.grading.patterns import arithmetic_pattern
+from helpers.grading.repair import locate_slip
 from helpers.grading.result import Cause
-from helpers.grading.scenario import Outcome
+from helpers.grading.signatures import changed_signature, expected_signature, unused_argument
+from helpers.grading.trial import Trial
 
-NUMBERS_FOR_A_PATTERN = 3
+Replay = Callable[[Twin, Case], Outcome]
 
-
-@dataclass(frozen=True)
-class Trial:
-    """One case, as the reference and the answer played it."""
-
-    case: Case
-    expected: Outcome | None
-    actual: Outcome
-
-    @cached_property
-    def difference(self) -> Difference | None:
-        if self.expected is None or self.actual.kind != "observed":
-            return None
-        return first_difference(self.expected.value, self.actual.value, self.case.tolerance)
-
-    @property
-    def passed(self) -> bool:
-        return self.actual.kind == "observed" and self.difference is None
+SYMPTOMS = {"wrong_shape", "wrong_length", "transposed", "wrong_signature", *known_errors.SYMPTOMS}
+"""Seen directly, but with many possible causes."""
 
 
-def diagnose(
-    trials: Sequence[Trial], twins: Sequence[Twin], replay: Callable[[Twin, Case], Outcome]
-) -> Cause | None:
-    """From the strongest evidence to the weakest."""
+def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple[Cause | None, bool]:
+    """From the strongest evidence to the weakest. Also gives whether the cause is more than a symptom."""
     first = next(trial for trial in trials if not trial.passed)
-
-    def agrees(twin: Twin, on: Sequence[Trial]) -> bool:
-        return all(_same(replay(twin, trial.case), trial.actual, trial.case.tolerance) for trial in on)
-
+    seen, answer, reference = first.actual.cause, attempt.answer, attempt.exercise.reference
     if first.actual.kind == "timed_out" or (first.case.ranks and first.actual.kind == "raised"):
-        return first.actual.cause or _isolated_cause(first, trials)
-    suspects = [twin for twin in twins if agrees(twin, [first])]
-    for twin in suspects:
-        if agrees(twin, trials):
-            return twin.cause
-    if first.actual.cause:
-        return _isolated_cause(first, trials) or first.actual.cause
-    # Two mistakes at once match no twin throughout. But random numbers do not agree by chance.
-    suspects = [twin for twin in suspects if agrees(twin, trials[: trials.index(first)])]
-    if len(suspects) == 1 and _is_a_fingerprint(first.difference):
-        return suspects[0].cause
-    return _isolated_cause(first, trials) or _pattern([t.difference for t in trials if t.difference])
+        return seen or _isolated_cause(first, trials), True
+    twins = _Twins(attempt.exercise.twins, trials, replay)
+    if twin := twins.alike_throughout():
+        return twin.cause, True
+    calls = first.suspect_calls
+    isolated = _isolated_cause(first, trials)
+    ignored = unused_argument(answer, reference, calls, only_objects=True)
+    if in_signature := ignored or changed_signature(answer, reference, calls):
+        return _joined(isolated, in_signature), True
+    if (seen is None or seen.id in SYMPTOMS) and (most_basic := twins.alike_at_first()):
+        return most_basic, True
+    if seen == WRONG_SIGNATURE:
+        signature = expected_signature(reference, first.actual.value)
+        return _joined(isolated, replace(seen, message=f"{seen.message} {signature}")), True
+
+    is_open = seen is None or seen.id in SYMPTOMS or first.actual.kind == "raised"
+    slip = locate_slip(attempt, trials, thorough=is_open)
+    if slip and seen and slip.id == seen.id:
+        slip = None
+    if not is_open:
+        return _joined(isolated or seen, slip), True
+    pattern = arithmetic_pattern([trial.difference for trial in trials if trial.difference])
+    is_bare = first.difference and not slip and not seen
+    unused = unused_argument(answer, reference, calls, only_objects=False) if is_bare else None
+    return _joined(isolated, seen, pattern, slip, unused), bool(slip)
 
 
-def _same(twin: Outcome, answer: Outcome, tolerance: float | None) -> bool:
-    same_cause = (twin.cause and twin.cause.id) == (answer.cause and answer.cause.id)
-    alike = twin.kind == answer.kind and (same_cause or (answer.kind == "observed" and not answer.cause))
-    return alike and first_difference(twin.value, answer.value, tolerance) is None
+def _joined(*causes: Cause | None) -> Cause | None:
+    """Each of them is true. The first gives its id."""
+    found = [cause for cause in causes if cause]
+    return Cause(found[0].id, " ".join(cause.message for cause in found)) if found else None
 
 
-def _is_a_fingerprint(difference: Difference | None) -> bool:
-    numbers = difference and difference.numbers()
-    return bool(numbers and numbers[1].isfinite().all() and (numbers[1] != numbers[1].round()).any())
+class _Twins:
+    """Sets the known wrong answers beside the learner's."""
+
+    def __init__(self, twins: Sequence[Twin], trials: Sequence[Trial], replay: Replay) -> None:
+        self._twins, self._trials, self._replay = twins, trials, replay
+        self._first = next(trial for trial in trials if not trial.passed)
+
+    def alike_throughout(self) -> Twin | None:
+        suspects = (twin for twin in self._twins if self._agrees(twin, self._first))
+        return next((twin for twin in suspects if all(self._agrees(twin, t) for t in self._trials)), None)
+
+    def alike_at_first(self) -> Cause | None:
+        """A first attempt has several mistakes, and matches no twin throughout.
+
+        Its most basic one shows in the plain cases, as the same wrong numbers in the same place.
+        """
+        first = self._first
+        wrong = first.difference.actual if first.difference else first.actual.value
+        passed = self._trials[: self._trials.index(first)]
+        suspects = [twin for twin in self._twins if self._agrees(twin, first) or self._differs_alike(twin)]
+        suspects = [twin for twin in suspects if all(self._agrees(twin, trial) for trial in passed)]
+        shared = {twin: self._shared(twin) for twin in suspects}
+        best = max(map(len, shared.values()), default=0)
+        leaders = [twin for twin in suspects if len(shared[twin]) == best]
+        if not leaders or not cannot_agree_by_chance([wrong, *self._wrong_values(shared[leaders[0]])]):
+            return None
+        if len(leaders) == 2:
+            one, other = (twin.cause for twin in leaders)
+            return Cause(
+                one.id,
+                f"Two known mistakes give your numbers. The first: {one.message} The second: {other.message}",
+            )
+        return leaders[0].cause if len(leaders) == 1 else None
+
+    def _shared(self, twin: Twin) -> list[Trial]:
+        return list(takewhile(lambda trial: self._agrees(twin, trial), self._trials))
+
+    @staticmethod
+    def _wrong_values(trials: Sequence[Trial]) -> list[object]:
+        """For small whole numbers, it takes several wrong results to rule out chance."""
+        return [
+            [trial.actual.value[key] for key in trial.actual.value if _differs_at(trial, key)]
+            for trial in trials
+            if trial.difference and trial.difference.path and isinstance(trial.actual.value, dict)
+        ]
+
+    def _agrees(self, twin: Twin, trial: Trial) -> bool:
+        known, answer = self._replay(twin, trial.case), trial.actual
+        same_cause = (known.cause and known.cause.id) == (answer.cause and answer.cause.id)
+        # A crash's cause may come from the learner's source, and the message is compared anyway.
+        any_cause = answer.kind == "raised" or (answer.kind == "observed" and not answer.cause)
+        alike = known.kind == answer.kind and (same_cause or any_cause)
+        return alike and first_difference(known.value, answer.value, trial.case.tolerance) is None
+
+    def _differs_alike(self, twin: Twin) -> bool:
+        first = self._first
+        ours, theirs = first.difference, replace(first, actual=self._replay(twin, first.case)).difference
+        if not ours or not theirs or ours.path != theirs.path:
+            return False
+        return first_difference(theirs.actual, ours.actual, first.case.tolerance) is None
+
+
+def _differs_at(trial: Trial, key: str) -> bool:
+    assert trial.expected
+    return (
+        first_difference(trial.expected.value[key], trial.actual.value[key], trial.case.tolerance) is not None
+    )
 
 
 def _isolated_cause(first: Trial, trials: Sequence[Trial]) -> Cause | None:
@@ -74,35 +134,10 @@ def _isolated_cause(first: Trial, trials: Sequence[Trial]) -> Cause | None:
     control_passed = any(trial.passed for trial in trials if trial.case.scenario is case.control)
     seen = first.actual.cause
     if seen:
-        vague = ("wrong_shape", "wrong_length") + ("unequal_sizes",) * case.explains_crash
-        explained = seen.id in vague
+        crashes = {"unequal_sizes", "wrong_signature", *known_errors.SYMPTOMS} if case.explains_crash else ()
+        explained = seen.id in ("wrong_shape", "wrong_length", *crashes)
     elif first.actual.kind == "raised":
         explained = case.explains_crash and not looks_like_a_typo(first.actual.value or "")
     else:
         explained = first.actual.kind == "observed"
     return case.cause if control_passed and explained else None
-
-
-def _pattern(differences: Sequence[Difference]) -> Cause | None:
-    """Something simple that turns the expected numbers into the answer's, in the first few failures."""
-    pairs = [pair for difference in differences[:NUMBERS_FOR_A_PATTERN] if (pair := difference.numbers())]
-    if len(pairs) < min(len(differences), NUMBERS_FOR_A_PATTERN) or not pairs:
-        return None
-    expected, actual = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (0, 1))
-    if len(expected.unique()) < NUMBERS_FOR_A_PATTERN or not torch.cat([expected, actual]).isfinite().all():
-        return None
-
-    def holds(predicted: torch.Tensor) -> bool:
-        error = (predicted - actual).abs().max()
-        return bool(error < 1e-4 * actual.abs().max() and error < 1e-2 * (expected - actual).abs().max())
-
-    factor, offset = float(actual @ expected / (expected @ expected)), float((actual - expected).mean())
-    if holds(-expected):
-        return Cause("wrong_sign", "Your values have the right size and the wrong sign.")
-    if holds(expected * factor):
-        return Cause("constant_factor", f"Your wrong values are {factor:.4g} times the right ones.")
-    if holds(expected + offset):
-        return Cause("constant_offset", f"Your wrong values are off by {offset:+.4g}.")
-    if all(e.ndim > 1 and e.mT.shape == a.shape and torch.allclose(e.mT, a, atol=1e-5) for e, a in pairs):
-        return Cause("transposed", "Your result is the transpose of the right one.")
-    return None

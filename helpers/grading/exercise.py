@@ -35,11 +35,13 @@ class Twin:
 class Exercise:
     """
     `mutates`: the answer may change tensors that it is given.
-    `seconds`: the time limit on each case.
+    `seconds`: the limit on each case, in seconds of one core. It grows where the reference is slow.
     `compared=False`: the cases judge the answer by `require` alone, and the reference is not run.
     `annotate`: the annotations are the learner's to write, so the starter has none, and no decorators.
     `needs`: names in `helpers.tools.TOOLS`. Without them, the verdict is "unavailable".
     `isolated`: the answer runs in a process of its own, because a mistake in it can crash one.
+    `traced`: the answer is compiled or exported, so its debugging counts. The prompt must say so.
+    `multithreaded`: the cases are heavy enough to need every core that is free. Others get one thread.
     """
 
     def __init__(
@@ -54,6 +56,8 @@ class Exercise:
         annotate: bool = False,
         needs: Sequence[str] = (),
         isolated: bool = False,
+        traced: bool = False,
+        multithreaded: bool = False,
     ) -> None:
         self.reference = reference
         self.name = reference.__name__
@@ -65,6 +69,8 @@ class Exercise:
         self.annotate = annotate
         self.needs = tuple(needs)
         self.isolated = isolated
+        self.traced = traced
+        self.multithreaded = multithreaded
         self.cases: list[Case] = []
         self.twins: list[Twin] = []
         self.broken: Callable[..., Any] | None = None
@@ -83,16 +89,33 @@ class Exercise:
         """Add a case. Cases go from plain to awkward.
 
         `cause` is named, with the function's name as its id, if this is the first case to fail and
-        its `control` passed. An exception counts as that cause only with `explains_crash`.
+        its `control` passed, which is the case before it unless another is given. Every answer that
+        fails here reads it, so it says what was seen and what the rule is, and guesses at no code.
+        An exception counts as that cause only with `explains_crash`.
         With `ranks`, the scenario runs on that many ranks at once.
         """
 
         def add(scenario: F) -> F:
             named = Cause(scenario.__name__, cause) if cause else None
-            self.cases.append(Case(title, scenario, named, control, explains_crash, tolerance, ranks))
+            compared_with = control or (self.cases[-1].scenario if cause and self.cases else None)
+            self.cases.append(Case(title, scenario, named, compared_with, explains_crash, tolerance, ranks))
             return scenario
 
         return add
+
+    def flaw(self) -> str | None:
+        """Why these cases cannot serve, as far as that is known without playing them."""
+        if not self.cases:
+            return "It has no case, so any answer would pass."
+        for case in self.cases:
+            never = f"The cause of the case '{case.title}' can never be shown"
+            if case.cause and all(
+                other.scenario is not case.control for other in self.cases if other is not case
+            ):
+                return f"{never}: it needs another case of this exercise as its `control`."
+            if case.cause and not self.compared and not case.explains_crash:
+                return f"{never}: with `compared=False`, only `require` names a cause."
+        return None
 
     def mistake(self, message: str) -> Callable[[F], F]:
         """Add a wrong twin. Its name is the mistake's id."""

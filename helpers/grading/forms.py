@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from numbers import Integral, Real
 
+import numpy as np
 import torch
 
 from helpers.grading.notation import as_code
@@ -26,6 +27,7 @@ KINDS: dict[type, str] = {
     tuple: "a tuple",
     list: "a list",
     dict: "a dict",
+    np.ndarray: "a NumPy array",
     type(None): "None",
 }
 TENSOR = "a tensor"
@@ -46,7 +48,11 @@ def misfit(expected: Form, actual: Form, path: str = "") -> Cause | None:
         return None
     what = f"Your `result{path}`" if path else "Your result"
     if actual.kind == "None" and not path:
-        return Cause("no_return", "Your function returns None. Is a `return` missing?")
+        return Cause(
+            "no_return",
+            "Your function returns None. That happens when it ends without reaching a `return`, or when it "
+            "returns what an in-place call such as `list.reverse()` gives.",
+        )
     if actual.kind != expected.kind and (expected.kind, actual.kind) != ("a float", "an int"):
         return _wrong_kind(expected.kind, actual.kind, what, expected.differentiable)
     if expected.kind == TENSOR:
@@ -66,12 +72,8 @@ def _wrong_kind(expected: str, actual: str, what: str, needs_graph: bool) -> Cau
             "returns_float", f"{message} `/` always gives a float, and `//` does unless both sides are ints."
         )
     if expected == TENSOR and actual in ("a float", "an int"):
-        why = (
-            "A Python number has no graph to run backward through."
-            if needs_graph
-            else "Is there an `.item()`?"
-        )
-        return Cause("returns_number", f"{message} {why}")
+        why = " A Python number has no graph to run backward through." * needs_graph
+        return Cause("returns_number", message + why)
     return Cause("wrong_type", message)
 
 
@@ -79,7 +81,7 @@ def _wrong_tensor(expected: Form, actual: Form, what: str) -> Cause | None:
     if actual.shape != expected.shape:
         message = f"{what} has shape {actual.shape}, not {expected.shape}."
         if len(expected.shape) > 1 and actual.shape == (*expected.shape[:-2], *expected.shape[:-3:-1]):
-            return Cause("transposed", f"{message} The last two axes are swapped.")
+            return Cause("transposed", f"{message} The last two sizes are in the wrong order.")
         return Cause("wrong_shape", message)
     if actual.dtype != expected.dtype:
         return Cause("wrong_dtype", f"{what} has dtype {actual.dtype}, not {expected.dtype}.")
@@ -87,6 +89,6 @@ def _wrong_tensor(expected: Form, actual: Form, what: str) -> Cause | None:
         return Cause(
             "lost_gradient",
             f"{what} is cut off from autograd. `.detach()`, `.item()`, `.data`, NumPy, `no_grad` and "
-            "wrapping a value in `torch.tensor(...)` all do that.",
+            "wrapping a value in `torch.tensor(...)` all do that. So does computing it without the input.",
         )
     return None

@@ -2,24 +2,31 @@
 
 import ctypes
 import random
+import sys
 import threading
+import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import TypeVar
 from unittest import mock
 
 import numpy as np
 import torch
 
+from helpers.frames import is_learners, quote_line
 from helpers.grading.scenario import Cancelled
+from helpers.work_limit import WORKING_FLAT_OUT, WorkLimit, free_share_of_a_core
 
 T = TypeVar("T")
 CANCEL_ATTEMPTS = 100
+PROBES = 5
 
 
 @contextmanager
-def session_preserved() -> Iterator[None]:
+def session_preserved(multithreaded: bool) -> Iterator[None]:
     """Start from PyTorch's defaults, and put back what is global to the process."""
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
@@ -34,6 +41,12 @@ def session_preserved() -> Iterator[None]:
         restore.enter_context(mock.patch.dict(torch.nn.modules.module._global_buffer_registration_hooks))
         torch.set_default_dtype(torch.float32)
         torch.set_anomaly_enabled(False)
+        # OpenMP's threads spin while they wait for each other, which on a busy machine is most of the time.
+        if (
+            not multithreaded
+            or sum(free_share_of_a_core() for _ in range(PROBES)) < WORKING_FLAT_OUT * PROBES
+        ):
+            torch.set_num_threads(1)
         yield
 
 
@@ -46,7 +59,7 @@ def quiet() -> Iterator[None]:
 
 
 def in_fresh_thread(action: Callable[[], T], seconds: float) -> T:
-    """Raises TimeoutError after `seconds`.
+    """Raises TimeoutError after `seconds` of work, with the learner's line. A debugger stops the count.
 
     Grad mode, inference mode, autocast and the default device belong to a thread. A new thread starts
     with the defaults, and takes with it whatever the answer changes.
@@ -67,15 +80,31 @@ def in_fresh_thread(action: Callable[[], T], seconds: float) -> T:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     try:
-        # Short waits, because Windows cannot interrupt a long one.
-        in_time = any(finished.wait(0.1) for _ in range(round(seconds * 10)))
+        limit = WorkLimit(seconds, lambda: time.process_time() - time.thread_time())
+        while not finished.wait(0.1):  # Short waits, because Windows cannot interrupt a long one.
+            if _is_in_debugger(thread):
+                limit.excuse()
+            elif limit.reached() and not finished.is_set():
+                raise TimeoutError(*_learner_lines(thread))
     finally:
         _cancel(thread, finished)
-    if not in_time:
-        raise TimeoutError
     if raised:
         raise raised[0]
     return returned[0]
+
+
+def _is_in_debugger(thread: threading.Thread) -> bool:
+    """At a prompt of `pdb` or its relatives, or at a breakpoint of JupyterLab's or VS Code's debugger."""
+    return any(frame.f_code.co_name in ("interaction", "do_wait_suspend") for frame, _ in _stack(thread))
+
+
+def _learner_lines(thread: threading.Thread) -> list[str]:
+    return [quote_line(f, line) for f, line in _stack(thread) if is_learners(f.f_code.co_filename)][:1]
+
+
+def _stack(thread: threading.Thread) -> list[tuple[FrameType, int]]:
+    innermost = sys._current_frames().get(thread.ident or 0)
+    return [(frame, line or 0) for frame, line in traceback.walk_stack(innermost)] if innermost else []
 
 
 def _keep_device_guard_alive() -> None:

@@ -2,41 +2,36 @@
 
 import ctypes
 import itertools
+import math
 import random
-import re
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from helpers.frames import learner_lines, summarize
+from helpers.frames import summarize
 from helpers.grading.bars import Bar, Watch
+from helpers.grading.calls import Call, record_call
 from helpers.grading.comparison import first_difference
-from helpers.grading.crashes import is_unwritten, known_cause
+from helpers.grading.crashes import crash_outcome
+from helpers.grading.debugging import silenced
 from helpers.grading.forms import Form, form_of, misfit
+from helpers.grading.learner_code import Revision, revised
 from helpers.grading.notation import as_code
+from helpers.grading.outcome import Outcome
 from helpers.grading.result import Cause
+from helpers.grading.snapshots import snapshot
 from helpers.showing import MEASURED
 
 TWISTER_BYTES = 624 * 4 + 4
 """The words of a Mersenne Twister, and its position among them."""
-
-
-@dataclass
-class Outcome:
-    kind: Literal["observed", "violated", "barred", "raised", "not_attempted", "timed_out", "fault"]
-    value: Any = None
-    """What was observed. For a failure, whatever tells it from other failures."""
-    cause: Cause | None = None
-    detail: str = ""
-    calls: list[str] = field(default_factory=list)
-    forms: list[Form] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    remarks: list[Callable[[], str]] = field(default_factory=list)
+_judged = ContextVar("judged", default=False)
 
 
 @dataclass(frozen=True)
@@ -48,6 +43,21 @@ class Contestant:
     barred: Sequence[Bar]
     mutates: bool
     name: str
+    parameters: Sequence[str] = ()
+    """Their names in the exercise's signature."""
+    eager: bool = False
+    """`torch.compile` is switched off while the answer runs."""
+    revision: Revision | None = None
+    """Played with this code in place of its own, and in silence."""
+    recorded_in_full: bool = False
+
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.revision is not None:
+                stack.enter_context(revised(self.function, self.revision))
+                stack.enter_context(silenced())
+            yield
 
 
 class Cancelled(BaseException):
@@ -63,6 +73,12 @@ class _Ended(BaseException):
 
 def require(holds: object, mistake: str, message: str, evidence: str = "") -> None:
     """End the case with this diagnosis unless `holds`. For what a case can see directly."""
+    _judged.set(True)
+    _insist(holds, mistake, message, evidence)
+
+
+def _insist(holds: object, mistake: str, message: str, evidence: str = "") -> None:
+    """The engine's own rules, which say nothing about whether a case can tell right from wrong."""
     if not holds:
         raise _Ended(Outcome("violated", cause=Cause(mistake, message), detail=evidence and f"  {evidence}"))
 
@@ -72,8 +88,10 @@ class Draw:
 
     def __init__(self, seed: int) -> None:
         self.generator = torch.Generator().manual_seed(seed)
+        self.largest = 0
 
     def __call__(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        self.largest = max(self.largest, math.prod(shape))
         return torch.randn(shape, generator=self.generator, dtype=torch.float64).to(dtype)
 
     def integers(self, high: int, *shape: int) -> Tensor:
@@ -91,6 +109,8 @@ class Answer:
         self._watch = Watch(contestant.barred, trusted=contestant.trusted)
         self.function = contestant.function
         self.calls: list[str] = []
+        self.records: dict[int, Call] = {}
+        self.largest_input = 0
         self.forms: list[Form] = []
         self.returns: list[Any] = []
         self.notes: list[str] = []
@@ -103,12 +123,10 @@ class Answer:
 
     def catching(self, expected_errors: tuple[type[Exception], ...], *args: Any, **kwargs: Any) -> Any:
         """Call the answer. An expected error comes back as the text "raises IndexError", or the like."""
-        write = (lambda _: "") if self._contestant.trusted else as_code  # Only a learner's calls are shown.
-        shown = [*map(write, args), *(f"{key}={write(value)}" for key, value in kwargs.items())]
-        self.calls.append(f"{self._contestant.name}({', '.join(shown)})")
+        self._record(args, kwargs)
         given = {f"argument {number}": value for number, value in enumerate(args, start=1)} | kwargs
         inputs = {} if self._contestant.mutates else {k: v for k, v in given.items() if _is_data(v)}
-        before = _snapshot(inputs)
+        before = snapshot(inputs)
         with self.running():
             try:
                 result = self.function(*args, **kwargs)
@@ -118,25 +136,40 @@ class Answer:
                 )
         self.forms.append(Form("anything") if expected_errors else form_of(result))
         self.returns.append(result)
-        require(not isinstance(result, Exception), "returns_error", "You `return` the error. `raise` it.")
+        _insist(not isinstance(result, Exception), "returns_error", "You `return` the error. `raise` it.")
         if len(self.forms) <= len(self._expected_forms):
             expected = self._expected_forms[len(self.forms) - 1]
             if cause := misfit(expected, self.forms[-1]):
                 detail = f"  expected {expected.shown}\n  yours    {self.forms[-1].shown}"
-                raise _Ended(Outcome("violated", _snapshot(result), cause, detail))
-        if changed := first_difference(before, _snapshot(inputs), tolerance=0.0):
+                raise _Ended(Outcome("violated", snapshot(result), cause, detail))
+        if changed := first_difference(before, snapshot(inputs), tolerance=0.0):
             message = "Your answer changes an argument in place, and the caller still needs the original."
-            require(False, "changed_input", message, f"{changed.path[0]} now holds {as_code(changed.actual)}")
+            _insist(False, "changed_input", message, f"{changed.path[0]} now holds {as_code(changed.actual)}")
         return result
+
+    def _record(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        who = self._contestant
+        if who.trusted:  # Only a learner's calls are shown.
+            self.calls.append(f"{who.name}()")
+            return
+        call = record_call(who.name, who.parameters, args, kwargs, who.recorded_in_full)
+        self.records[len(self.calls)] = call
+        self.calls.append(str(call))
+        sizes = (value.numel() for value in (*args, *kwargs.values()) if type(value) is Tensor)
+        self.largest_input = max(self.largest_input, *sizes, 0)
 
     def run(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call something that runs the answer's code, such as `backward` on its result."""
+        if action is self.function and not (who := self._contestant).trusted:
+            self.records[-1] = record_call(who.name, who.parameters, args, kwargs, in_full=False)
         with self.running():
             return action(*args, **kwargs)
 
     def gradient(self, output: Tensor, of: Tensor, weights: Tensor | None = None) -> Tensor:
         (found,) = self.run(torch.autograd.grad, output, of, weights, allow_unused=True)
-        require(found is not None, "lost_gradient", "No gradient flows from your result back to the input.")
+        source = "one of the parameters" if isinstance(of, torch.nn.Parameter) else "the input"
+        message = f"No gradient reaches {source}: your result is detached from it, or computed without it."
+        require(found is not None, "lost_gradient", message)
         return found
 
     def suspect(self, mistake: str, message: str) -> None:
@@ -156,19 +189,23 @@ class Answer:
         """`watched=False` is for `torch.compile`, which would trace the watch on barred calls."""
         grad_was_enabled, random_state = torch.is_grad_enabled(), _random_state()
         try:
-            with self._watch.watching() if watched else nullcontext():
+            with ExitStack() as stack:
+                if watched and self._contestant.eager:
+                    stack.enter_context(torch.compiler.set_stance("force_eager"))
+                if watched:
+                    stack.enter_context(self._watch.watching())
                 yield
         except (KeyboardInterrupt, Cancelled, _Ended):
             raise
         except BaseException as error:
-            raise _Ended(self._barred() or _crash(error)) from None
+            raise _Ended(self._barred() or crash_outcome(error)) from None
         # So that what the case builds next does not depend on how many numbers the answer drew.
         self.used_global_generator |= _random_state() != random_state
         _reseed(next(self._seeds))
         if barred := self._barred():
             raise _Ended(barred)
         message = "Your answer switches gradient recording off and leaves it off, for all code after it."
-        require(torch.is_grad_enabled() or not grad_was_enabled, "grad_mode_left_off", message)
+        _insist(torch.is_grad_enabled() or not grad_was_enabled, "grad_mode_left_off", message)
 
     def _barred(self) -> Outcome | None:
         return Outcome("barred", cause=self._watch.offence) if self._watch.offence else None
@@ -176,20 +213,29 @@ class Answer:
 
 def play(scenario: Callable[..., Any], contestant: Contestant, forms: Sequence[Form], seed: int) -> Outcome:
     """`forms` are those that the reference returned, call by call."""
-    answer = Answer(contestant, forms, seed)
+    answer, draw, started = Answer(contestant, forms, seed), Draw(seed), time.thread_time()
+    _judged.set(False)
     try:
-        observed = scenario(answer, Draw(seed))
+        observed = scenario(answer, draw)
         observed = answer.returns if observed is None else observed
         if isinstance(observed, list) and len(observed) == len(answer.calls):
             observed = {f"call {number}": value for number, value in enumerate(observed)}
-        outcome = Outcome("observed", _snapshot(observed), answer.suspicion)
+        outcome = Outcome("observed", snapshot(observed), answer.suspicion)
     except _Ended as ended:
         outcome = ended.outcome
     except Exception as error:
         outcome = Outcome("fault", detail=f"  {summarize(error)}")
-    outcome.calls, outcome.forms, outcome.notes = answer.calls, answer.forms, answer.notes
-    outcome.remarks = answer.remarks
-    return outcome
+    return replace(
+        outcome,
+        calls=answer.calls,
+        records=answer.records,
+        forms=answer.forms,
+        notes=answer.notes,
+        remarks=answer.remarks,
+        judged=_judged.get(),
+        cpu_seconds=time.thread_time() - started,
+        largest_input=max(answer.largest_input, draw.largest),
+    )
 
 
 def _reseed(seed: int) -> None:
@@ -210,14 +256,6 @@ def _numpy_state() -> object:
     return repr(generator.state)
 
 
-def _crash(error: BaseException) -> Outcome:
-    if is_unwritten(error):
-        return Outcome("not_attempted")
-    summary = summarize(error)
-    detail = "\n".join(f"  {line}" for line in [*learner_lines(error), summary])
-    return Outcome("raised", re.sub(r"\d+", "", summary), known_cause(summary), detail)
-
-
 def _is_data(value: Any) -> bool:
     if isinstance(value, Tensor):
         return not value.is_meta
@@ -225,15 +263,3 @@ def _is_data(value: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return all(isinstance(item, int | float) or _is_data(item) for item in items)
     return False
-
-
-def _snapshot(value: Any) -> Any:
-    """A copy that can be compared later, and in another process. Other objects stand as their type."""
-    if isinstance(value, Tensor):
-        return value.detach().clone()
-    if isinstance(value, dict):
-        return {key: _snapshot(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_snapshot, value))
-    is_plain = isinstance(value, int | float | np.number | str | torch.dtype | None)
-    return value if is_plain else "an object"

@@ -1,9 +1,10 @@
 """Where a case is played: in a fresh thread, in another process, or on real ranks."""
 
 import faulthandler
+import inspect
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -15,8 +16,9 @@ from helpers.frames import learner_lines_in_dump
 from helpers.grading.exercise import Case, Exercise
 from helpers.grading.forms import Form
 from helpers.grading.isolation import in_fresh_thread, quiet
+from helpers.grading.outcome import Outcome
 from helpers.grading.result import Cause
-from helpers.grading.scenario import Contestant, Outcome, play
+from helpers.grading.scenario import Contestant, play
 from helpers.ranks import RankError, Ranks, RankTimeoutError
 
 PATIENCE_SECONDS = 2.5
@@ -27,14 +29,16 @@ ALL_WAITING = {
 }
 ONE_LEFT_EARLY = Cause(
     "unmatched_call",
-    "Deadlock: some ranks have returned, while others wait for a call that those never made. Does an `if` "
-    "let one rank skip it?",
+    "Deadlock: some ranks have returned, while others wait for a call that those never made. Each "
+    "collective needs every rank, and each `send` needs its `recv`.",
 )
-DEADLOCK = Cause("deadlock", "Deadlock: each rank waits for another. Do their calls match up, in order?")
+DEADLOCK = Cause(
+    "deadlock", "Deadlock: every rank waits, and none moves. The ranks' calls must match, in the same order."
+)
 UNEQUAL_SIZES = Cause(
     "unequal_sizes",
-    "A message does not fit the tensor that receives it. Is that sized for another message, or did a rank "
-    "skip one?",
+    "A message does not fit the tensor that receives it. The two need the same size and dtype, and messages "
+    "arrive in the order in which they were sent.",
 )
 
 
@@ -53,19 +57,26 @@ class Stage:
         for group in self._groups.values():
             group.close()
 
-    def play(self, case: Case, function: Callable[..., Any], forms: Sequence[Form], trusted: bool) -> Outcome:
+    def contestant(self, function: Callable[..., Any], trusted: bool) -> Contestant:
+        exercise, parameters = self._exercise, []
+        with suppress(ValueError):  # A built-in function may have no signature.
+            parameters = list(inspect.signature(exercise.reference).parameters)
+        return Contestant(function, trusted, exercise.barred, exercise.mutates, exercise.name, parameters)
+
+    def play(
+        self, case: Case, contestant: Contestant, forms: Sequence[Form], seconds: float = TRUSTED_SECONDS
+    ) -> Outcome:
         exercise = self._exercise
-        contestant = Contestant(function, trusted, exercise.barred, exercise.mutates, exercise.name)
-        seconds = TRUSTED_SECONDS if trusted else exercise.seconds
+        is_reference = contestant.trusted and contestant.function is exercise.reference
         if case.ranks:
             return self._on_ranks(case, contestant, forms, seconds)
         if exercise.isolated:
             return self._apart(case, contestant, forms, seconds)
         try:
-            with nullcontext() if trusted and function is exercise.reference else quiet():
+            with nullcontext() if is_reference else quiet(), contestant.prepared():
                 return in_fresh_thread(lambda: play(case.scenario, contestant, forms, self._seed), seconds)
-        except TimeoutError:
-            return Outcome("timed_out", detail=f"  still running after {seconds:g} s")
+        except TimeoutError as error:
+            return _timed_out(seconds, error.args)
 
     def _apart(self, case: Case, contestant: Contestant, forms: Sequence[Form], seconds: float) -> Outcome:
         key = (0, contestant.trusted)
@@ -75,10 +86,11 @@ class Stage:
             stack = Path(folder) / "stack"
             job = (case.scenario, contestant, forms, self._seed, stack)
             try:
-                return self._groups[key].run(_play_apart, *job, timeout=seconds, patience=seconds)[0]
+                group = self._groups[key]
+                return group.run(_play_apart, *job, timeout=seconds, patience=seconds, by_work=True)[0]
             except RankTimeoutError:
                 self._groups.pop(key).close()
-                return Outcome("timed_out", detail=f"  still running after {seconds:g} s")
+                return _timed_out(seconds)
             except RankError as error:
                 self._groups.pop(key).close()
                 return _ended_apart(error, stack.read_text(errors="replace") if stack.exists() else "")
@@ -91,19 +103,27 @@ class Stage:
         patience = seconds if contestant.trusted else PATIENCE_SECONDS
         job = (case.scenario, contestant, forms, self._seed)
         try:
-            outcomes = self._groups[key].run(_play_on_rank, *job, timeout=seconds, patience=patience)
+            outcomes = self._groups[key].run(
+                _play_on_rank, *job, timeout=seconds, patience=patience, by_work=True
+            )
         except RankError as error:
             del self._groups[key]
             return _failed_launch(error)
         if violation := _first_violation(dict(enumerate(outcomes))):
             return violation
         observed = {f"on rank {rank}": outcome.value for rank, outcome in enumerate(outcomes)}
-        return replace(outcomes[0], value=observed, cause=next((o.cause for o in outcomes if o.cause), None))
+        cause = next((outcome.cause for outcome in outcomes if outcome.cause), None)
+        return replace(outcomes[0], value=observed, cause=cause, judged=any(o.judged for o in outcomes))
+
+
+def _timed_out(seconds: float, lines: Sequence[str] = ()) -> Outcome:
+    where = [*lines, f"still running after {round(seconds, 1):g} s"]
+    return Outcome("timed_out", detail="\n".join(f"  {line}" for line in where))
 
 
 def _warmed_up(group: Ranks) -> Ranks:
     """Probes and optimizers import Dynamo. On a spawned rank, that could use up the answer's time limit."""
-    group.run(_import_dynamo, timeout=TRUSTED_SECONDS, patience=TRUSTED_SECONDS)
+    group.run(_import_dynamo, timeout=TRUSTED_SECONDS, patience=TRUSTED_SECONDS, by_work=True)
     return group
 
 
@@ -114,7 +134,7 @@ def _import_dynamo() -> None:
 def _play_apart(
     scenario: Callable[..., Any], who: Contestant, forms: Sequence[Form], seed: int, stack: Path
 ) -> Outcome:
-    with quiet(), stack.open("w") as file:
+    with quiet(), who.prepared(), stack.open("w") as file:
         faulthandler.enable(file, all_threads=False)
         try:
             return play(scenario, who, forms, seed)
@@ -136,7 +156,7 @@ class _StopAllRanksError(Exception):
 
 
 def _play_on_rank(scenario: Callable[..., Any], who: Contestant, forms: Sequence[Form], seed: int) -> Outcome:
-    with quiet():
+    with quiet(), who.prepared():
         outcome = play(scenario, who, forms, seed * 101 + dist.get_rank())
     if outcome.kind not in ("observed", "violated"):
         raise _StopAllRanksError(outcome)

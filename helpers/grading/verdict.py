@@ -3,24 +3,31 @@
 import ast
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from helpers.frames import summarize
-from helpers.grading.diagnosis import Trial, diagnose
+from helpers.grading.attempt import Attempt
+from helpers.grading.diagnosis import Replay, diagnose
+from helpers.grading.evidence import evidence_of, leads_for
 from helpers.grading.exercise import Case, Exercise, Twin
 from helpers.grading.isolation import session_preserved, without_callers_modes
+from helpers.grading.learner_code import uncompiled
+from helpers.grading.outcome import Outcome
+from helpers.grading.patterns import observe
 from helpers.grading.result import Result, Status
-from helpers.grading.scenario import Outcome
+from helpers.grading.snapshots import Opaque, leaves
 from helpers.grading.stage import Stage
+from helpers.grading.trial import Trial
+from helpers.work_limit import MachineBusyError
 
-LONGEST_CALL = 240
 STATUSES: dict[str, Status] = {"raised": "crashed", "timed_out": "timed_out"}
 UNDIAGNOSED = {
     "crashed": "Your answer raised an error.",
-    "timed_out": "Your answer did not finish in time. Is there a loop that never ends?",
-    "wrong": "Your result differs from the expected one, in no way that this check recognises.",
+    "timed_out": "Your answer did not finish. It needs far more work than the reference, or it never ends.",
+    "wrong": "Your result differs from the expected one.",
 }
+COMPILED = "Your answer uses `torch.compile`. Take that off for the check: it can hide what went wrong."
 
 # What the reference and the twins do with a case and a seed never changes.
 _rehearsed: dict[tuple[Case, Twin | None, int], Outcome] = {}
@@ -30,79 +37,122 @@ class _CheckFaultError(Exception):
     pass
 
 
+class _NoVerdictError(Exception):
+    """A case has found that a library on this machine cannot judge the answer."""
+
+
 def grade(exercise: Exercise, answer: object, seed: int = 0, *, diagnosed: bool = True) -> Result:
     """Never raises, except on an interrupt. `diagnosed=False` stops at the first failure, and is faster."""
+    answer = uncompiled(answer)
     if not callable(answer):
         message = f"The answer should be a function or a class, not {type(answer).__name__}."
         return Result(exercise.name, "wrong", f"{message} Pass it without calling it.", "not_callable")
     if exercise.broken and _body(answer) == _body(exercise.broken):
         return Result(exercise.name, "not_attempted", f"This is still {exercise.given}, as it was given.")
     try:
-        with session_preserved(), without_callers_modes(), Stage(exercise, seed) as stage:
-            return _grade(exercise, answer, stage, seed, diagnosed)
+        if flaw := exercise.flaw():
+            raise _CheckFaultError(flaw)
+        with (
+            session_preserved(exercise.multithreaded),
+            without_callers_modes(),
+            Stage(exercise, seed) as stage,
+        ):
+            return _grade(Attempt(exercise, answer, stage), stage, seed, diagnosed)
+    except (MachineBusyError, _NoVerdictError) as error:
+        return Result(exercise.name, "unavailable", str(error))
     except Exception as error:
         reason = str(error) if isinstance(error, _CheckFaultError) else summarize(error)
         message = "The check itself failed, which says nothing about your answer."
         return Result(exercise.name, "unavailable", message, evidence=reason)
 
 
-def _grade(
-    exercise: Exercise, answer: Callable[..., Any], stage: Stage, seed: int, diagnosed: bool
-) -> Result:
+def _grade(attempt: Attempt, stage: Stage, seed: int, diagnosed: bool) -> Result:
+    exercise = attempt.exercise
+
     def rehearse(twin: Twin | None, case: Case) -> Outcome:
         if (case, twin, seed) not in _rehearsed:
             forms = rehearse(None, case).forms if twin and exercise.compared else []
-            outcome = stage.play(case, twin.answer if twin else exercise.reference, forms, trusted=True)
-            if twin is None and outcome.kind != "observed":
-                raise _CheckFaultError(f"The reference fails the case '{case.title}'.\n{outcome.detail}")
+            contestant = stage.contestant(twin.answer if twin else exercise.reference, trusted=True)
+            outcome = stage.play(case, contestant, forms)
+            if twin is None:
+                _require_usable(case, outcome)
             _rehearsed[case, twin, seed] = outcome
         return _rehearsed[case, twin, seed]
 
     trials: list[Trial] = []
     for case in exercise.cases:
-        expected = rehearse(None, case) if exercise.compared else None
-        actual = stage.play(case, answer, expected.forms if expected else [], trusted=False)
+        trial = attempt.play(case, rehearse(None, case) if exercise.compared else None)
+        actual = trial.actual
+        _require_available(actual)
         if actual.kind == "not_attempted" and not trials:
             return Result(exercise.name, "not_attempted")
         if actual.kind == "not_attempted":
-            actual = Outcome("raised", detail="  NotImplementedError: this part is still to be written")
+            unwritten = Outcome("raised", detail="  NotImplementedError: this part is still to be written")
+            trial = Trial(case, trial.expected, unwritten)
         if actual.kind == "barred" and actual.cause:
             return Result(exercise.name, "wrong", actual.cause.message, actual.cause.id)
         if actual.kind == "fault":
             if all(trial.passed for trial in trials):
                 raise _CheckFaultError(f"In the case '{case.title}':\n{actual.detail}")
             break
-        trials.append(Trial(case, expected, actual))
-        if not diagnosed and not trials[-1].passed:
+        trials.append(trial)
+        if not diagnosed and not trial.passed:
             break
-        if actual.kind == "timed_out" or (case.ranks and actual.kind == "raised"):
+        if actual.kind == "timed_out" or (case.ranks and trial.actual.kind == "raised"):
             break
 
-    failures = [trial for trial in trials if not trial.passed]
-    notes = tuple(note for trial in trials for note in trial.actual.notes)
-    score = (len(trials) - len(failures), len(exercise.cases))
-    if not failures:
-        notes += tuple(filter(None, (remark() for trial in trials for remark in trial.actual.remarks)))
-        return Result(exercise.name, "passed", "", None, "", *score, notes)
-    status = STATUSES.get(failures[0].actual.kind, "wrong")
-    cause = diagnose(trials, exercise.twins, rehearse) if diagnosed else None
-    explanation = cause.message if cause else UNDIAGNOSED[status]
-    return Result(
-        exercise.name, status, explanation, cause.id if cause else None, _evidence(failures[0]), *score, notes
+    notes = (*dict.fromkeys(attempt.notes), *(note for trial in trials for note in trial.actual.notes))
+    score = (sum(trial.passed for trial in trials), len(exercise.cases))
+    if first := next((trial for trial in trials if not trial.passed), None):
+        status = STATUSES.get(first.actual.kind, "wrong")
+        if not diagnosed:
+            return Result(exercise.name, status, UNDIAGNOSED[status], None, evidence_of(first), *score, notes)
+        notes += (COMPILED,) * (attempt.compiles and status != "wrong")
+        return Result(exercise.name, status, *_explain(attempt, trials, first, rehearse), *score, notes)
+    if not any(map(_could_fail, trials)):
+        raise _CheckFaultError(
+            "No case observes anything, so any answer would pass. Have a case return what the answer "
+            "changes, or test it with `require`."
+        )
+    notes += tuple(filter(None, (remark() for trial in trials for remark in trial.actual.remarks)))
+    return Result(exercise.name, "passed", "", None, "", *score, notes)
+
+
+def _explain(
+    attempt: Attempt, trials: Sequence[Trial], first: Trial, replay: Replay
+) -> tuple[str, str | None, str]:
+    """The explanation, the mistake's id, and the evidence."""
+    cause, is_settled = (
+        (first.actual.cause, True) if first.is_explained else diagnose(attempt, trials, replay)
     )
+    sentences = [cause.message if cause else UNDIAGNOSED[STATUSES.get(first.actual.kind, "wrong")]]
+    evidence = [evidence_of(first)]
+    if not (cause and is_settled):
+        sentences += [observe(first.difference)] if first.difference else []
+        evidence += leads_for(attempt, trials)
+    return " ".join(sentences).strip(), cause.id if cause else None, "\n".join(evidence)
 
 
-def _evidence(trial: Trial) -> str:
-    calls, difference = trial.actual.calls, trial.difference
-    call, detail = calls[-1] if calls else "", trial.actual.detail
-    if difference:
-        # Of several different calls, show one only if the difference is known to come from it.
-        call = call * (len(set(calls)) == 1) if difference.call is None else calls[difference.call]
-        detail = difference.describe()
-    title = trial.case.title[0].upper() + trial.case.title[1:]
-    call = textwrap.shorten(call, LONGEST_CALL, placeholder=" ...)")
-    shows_call = call and not call.endswith("()") and not trial.case.ranks
-    return f"{title}{f': {call}' if shows_call else ''}\n{detail}".rstrip()
+def _require_available(outcome: Outcome) -> None:
+    if outcome.cause and outcome.cause.id == "unavailable":
+        raise _NoVerdictError(outcome.cause.message)
+
+
+def _require_usable(case: Case, expected: Outcome) -> None:
+    _require_available(expected)
+    if expected.kind != "observed":
+        raise _CheckFaultError(f"The reference fails the case '{case.title}'.\n{expected.detail}")
+    opaque = next((leaf for leaf in leaves(expected.value) if isinstance(leaf, Opaque)), None)
+    if opaque and not expected.judged:
+        raise _CheckFaultError(
+            f"The case '{case.title}' observes a `{opaque.type_name}`, which cannot be compared. Have it "
+            "return tensors, arrays, numbers or text, or test the object with `require`."
+        )
+
+
+def _could_fail(trial: Trial) -> bool:
+    observed = leaves(trial.expected.value) if trial.expected else ()
+    return trial.actual.judged or any(leaf is not None for leaf in observed)
 
 
 def _body(function: Callable[..., Any]) -> object:

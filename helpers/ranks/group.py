@@ -16,6 +16,7 @@ from helpers.ranks import worker
 from helpers.ranks.errors import Position, RankError, RankTimeoutError, describe_positions
 from helpers.ranks.output import Output
 from helpers.ranks.shipping import pack
+from helpers.work_limit import WorkLimit, free_share_of_a_core
 
 START_SECONDS = 180.0
 POLL_SECONDS = 0.25
@@ -61,7 +62,10 @@ class Ranks:
         self._processes, self._pipes = [], []
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def run(self, fn: Callable[..., Any], *args: Any, timeout: float, patience: float) -> list[Any]:
+    def run(
+        self, fn: Callable[..., Any], *args: Any, timeout: float, patience: float, by_work: bool = False
+    ) -> list[Any]:
+        """With `by_work`, the `timeout` is a `WorkLimit` on the busiest rank."""
         try:
             parcel = pack((fn, args))
         except Exception as error:
@@ -75,7 +79,7 @@ class Ranks:
                     pipe.send_bytes(parcel)
                 except OSError:
                     raise self._death(rank) from None
-            results = self._collect(timeout, patience)
+            results = self._collect(timeout, patience, by_work)
         except BaseException:
             self._output.show_rest(stderr=False)
             self.close()
@@ -83,10 +87,12 @@ class Ranks:
         self._output.show_rest(stderr=True)
         return results
 
-    def _collect(self, timeout: float, patience: float) -> list[Any]:
+    def _collect(self, timeout: float, patience: float, by_work: bool = False) -> list[Any]:
         results: dict[int, Any] = {}
         positions: list[Position | None] = [None] * len(self._pipes)
         activity, deadline = _Activity(self._processes), time.monotonic() + timeout
+        limit = WorkLimit(timeout, lambda: activity.busy_seconds)
+        is_late = limit.reached if by_work else lambda: time.monotonic() > deadline
         while waiting := [pipe for rank, pipe in enumerate(self._pipes) if rank not in results]:
             ready = wait(waiting, POLL_SECONDS)
             for rank in (rank for rank, pipe in enumerate(self._pipes) if pipe in ready):
@@ -101,8 +107,8 @@ class Ranks:
                 else:
                     raise self._failure(rank, *value)
             self._output.show_live()
-            stalled = activity.idle_seconds(positions) > patience
-            if len(results) < len(positions) and (stalled or time.monotonic() > deadline):
+            stalled = activity.is_stalled(positions, patience)
+            if len(results) < len(positions) and (stalled or is_late()):
                 raise _timeout(positions, results, stalled, patience if stalled else timeout)
         return [results[rank] for rank in sorted(results)]
 
@@ -129,18 +135,28 @@ class _Activity:
     def __init__(self, members: list[BaseProcess]) -> None:
         self._members = members
         self._sampled = self._last_active = time.monotonic()
-        self._cpu = [0.0] * len(members)
+        self._cpu: list[float] = []
         self._positions: list[Position | None] = []
+        self.busy_seconds = self._busy_when_last_active = 0.0
+        """The processor time of whichever rank was the busiest."""
 
-    def idle_seconds(self, positions: list[Position | None]) -> float:
+    def is_stalled(self, positions: list[Position | None], patience: float) -> bool:
         now = time.monotonic()
         if now - self._sampled >= 2 * POLL_SECONDS:
             cpu = [processes.cpu_seconds(member, SPINNING_THREAD) for member in self._members]
-            most = max(abs(after - before) for before, after in zip(self._cpu, cpu, strict=True))
-            if most > BUSY_SHARE_OF_A_CORE * (now - self._sampled) or positions != self._positions:
-                self._last_active = now
+            most = max(abs(after - before) for before, after in zip(self._cpu or cpu, cpu, strict=True))
+            self.busy_seconds += most
+            is_active = most > BUSY_SHARE_OF_A_CORE * (now - self._sampled) or positions != self._positions
+            if is_active or not self._cpu:
+                self._last_active, self._busy_when_last_active = now, self.busy_seconds
             self._sampled, self._cpu, self._positions = now, cpu, list(positions)
-        return self._sampled - self._last_active
+        idle = self._sampled - self._last_active
+        if idle <= patience:
+            return False
+        # On a very busy machine, a rank that works as hard as it can gets little of a core.
+        free = free_share_of_a_core()
+        used = (self.busy_seconds - self._busy_when_last_active) / idle
+        return used < free / 3
 
 
 def _timeout(

@@ -1,0 +1,127 @@
+"""A learner's answer, played on an exercise's cases in such a way that its debugging changes no verdict."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from helpers.grading.crashes import LEFT_DEBUGGER, looks_like_a_typo
+from helpers.grading.debugging import Debugging, debugging_in
+from helpers.grading.exercise import Case, Exercise
+from helpers.grading.learner_code import Revision, uses_compile
+from helpers.grading.outcome import Outcome
+from helpers.grading.result import Cause
+from helpers.grading.stage import Stage
+from helpers.grading.trial import Trial
+
+TIMES_THE_REFERENCE = 4
+SHARE_FOR_A_SECOND_TRY = 0.2
+
+COUNTS_HERE = Cause(
+    "debugging_counts",
+    "This case passes without your prints and asserts. In this exercise they count, since your code is "
+    "compiled or exported with them. Take them out.",
+)
+CHANGES_THE_RESULT = Cause(
+    "debugging_changes_result",
+    "This case passes without your debugging, which therefore changes what the answer does. Reading a "
+    "generator, drawing random numbers and running a model can all do that.",
+)
+ASSERT_TOO_STRICT = Cause(
+    "assert_too_strict", "Your own `assert` fails on an input that is allowed. Without it, this case passes."
+)
+DEBUGGING_CRASHES = Cause(
+    "debugging_crashes", "Only your debugging raises this error. Without it, this case passes."
+)
+
+
+class Attempt:
+    """Each case is played as the answer is written. One that fails is played again without the debugging.
+
+    That second play settles the rules on how a result is reached: loops, operators, barred calls, time.
+    Wrong values, and an `assert` that fails, stand as they are.
+    """
+
+    def __init__(self, exercise: Exercise, answer: Callable[..., Any], stage: Stage) -> None:
+        self.exercise, self.answer = exercise, answer
+        self.compiles = uses_compile(answer) and not exercise.traced
+        self.notes: list[str] = []
+        self._stage = stage
+        self._contestant = replace(stage.contestant(answer, trusted=False), eager=self.compiles)
+        self._has_run_as_written = False
+        self._skips_debugging = False
+
+    @cached_property
+    def debugging(self) -> Debugging:
+        return debugging_in(self.answer)
+
+    def play(self, case: Case, expected: Outcome | None) -> Trial:
+        seconds = max(self.exercise.seconds, TIMES_THE_REFERENCE * expected.cpu_seconds if expected else 0)
+        if self._skips_debugging:
+            return self._play(case, expected, seconds, revision=self.debugging.skipped)
+        written = self._play(case, expected, seconds)
+        if written.passed or written.actual.kind == "not_attempted" or not self.debugging:
+            self._has_run_as_written |= written.passed
+            return written
+        if written.actual.kind == "timed_out" and written.actual.cause:  # A deadlock, which no print causes.
+            return written
+        if written.actual.kind == "timed_out":
+            seconds = max(seconds * SHARE_FOR_A_SECOND_TRY, seconds - self.exercise.seconds)
+        return self._settle(written, self._play(case, expected, seconds, revision=self.debugging.skipped))
+
+    def retry(self, trial: Trial, revision: Revision, *, recorded_in_full: bool = False) -> Trial:
+        """Play a quick case again, for a diagnosis."""
+        seconds = 0.4 + TIMES_THE_REFERENCE * trial.actual.cpu_seconds
+        return self._play(
+            trial.case, trial.expected, seconds, revision=revision, recorded_in_full=recorded_in_full
+        )
+
+    def _play(self, case: Case, expected: Outcome | None, seconds: float, **changes: Any) -> Trial:
+        contestant, forms = replace(self._contestant, **changes), expected.forms if expected else []
+        return Trial(case, expected, self._stage.play(case, contestant, forms, seconds))
+
+    def _settle(self, written: Trial, plain: Trial) -> Trial:
+        outcome = written.actual
+        if outcome.cause == LEFT_DEBUGGER:
+            self._skip_from_now_on(
+                "The debugger was quit, or cannot pause in this check. The rest ran without it."
+            )
+            return plain
+        if plain.actual.kind == "raised" and looks_like_a_typo(plain.actual.value or ""):
+            return written  # What was taken for debugging is needed.
+        if self.exercise.traced:
+            return _blamed(written, COUNTS_HERE) if plain.passed else plain
+        if outcome.kind == "timed_out":
+            if plain.actual.kind == "timed_out":
+                return written
+            self._skip_from_now_on("Your debugging made a case too slow, so the rest ran without it.")
+            return plain
+        if outcome.kind == "raised":
+            return self._settle_crash(written, plain)
+        returned = [[form.shown for form in trial.actual.forms] for trial in (written, plain)]
+        if outcome.kind == "observed" or any(a != b for a, b in zip(*returned, strict=False)):
+            return _blamed(written, CHANGES_THE_RESULT) if plain.passed else written
+        self._has_run_as_written = True
+        return plain
+
+    def _settle_crash(self, written: Trial, plain: Trial) -> Trial:
+        lines = [line for place, line in written.actual.crashed_at if (place, line) in self.debugging.lines]
+        if not lines:
+            return _blamed(written, CHANGES_THE_RESULT) if plain.passed else written
+        if written.actual.value.startswith("AssertionError"):
+            return _blamed(written, ASSERT_TOO_STRICT) if plain.passed else written
+        if not self._has_run_as_written:
+            return _blamed(written, DEBUGGING_CRASHES) if plain.passed else written
+        # It works on ordinary input. This case's is empty, say, or has no values to print.
+        self.notes.append(
+            f"Your debugging on line {lines[0]} raised an error in an unusual case, and was skipped there."
+        )
+        return plain
+
+    def _skip_from_now_on(self, note: str) -> None:
+        self._skips_debugging = True
+        self.notes.append(note)
+
+
+def _blamed(trial: Trial, cause: Cause) -> Trial:
+    return replace(trial, actual=replace(trial.actual, cause=cause), is_explained=True)

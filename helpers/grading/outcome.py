@@ -1,0 +1,32 @@
+"""What happened when one answer played one case."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from helpers.grading.calls import Call
+from helpers.grading.forms import Form
+from helpers.grading.learner_code import Place
+from helpers.grading.result import Cause
+
+
+@dataclass
+class Outcome:
+    kind: Literal["observed", "violated", "barred", "raised", "not_attempted", "timed_out", "fault"]
+    value: Any = None
+    """What was observed. For a failure, whatever tells it from other failures."""
+    cause: Cause | None = None
+    detail: str = ""
+    calls: list[str] = field(default_factory=list)
+    records: dict[int, Call] = field(default_factory=dict)
+    """By position in `calls`, to which a case may add entries of its own. One made by `run` is at -1."""
+    forms: list[Form] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    remarks: list[Callable[[], str]] = field(default_factory=list)
+    crashed_at: tuple[Place, ...] = ()
+    """The learner's lines in the traceback."""
+    judged: bool = False
+    """Whether the case itself held the answer to a rule, with `require`."""
+    cpu_seconds: float = 0.0
+    largest_input: int = 0
+    """In elements."""
