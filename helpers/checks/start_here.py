@@ -21,14 +21,21 @@ def matrix(answer: Answer, draw: Draw) -> None:
     answer((2, 3))
 
 
-@count_elements.case("a stack of matrices")
+@count_elements.case(
+    "a stack of matrices",
+    cause="A matrix works, but a shape with more axes does not. Every size counts, also one of 0.",
+    control=matrix,
+    explains_crash=True,
+)
 def stack(answer: Answer, draw: Draw) -> None:
     answer((4, 2, 5))
+    answer((3, 2, 2, 7))
+    answer((3, 0, 2))
 
 
 @count_elements.case(
     "no axes at all",
-    cause="A shape of `()` describes a single number.",
+    cause="Shapes with axes work, but the empty shape does not. A shape of `()` describes a single number.",
     control=stack,
     explains_crash=True,
 )
@@ -39,7 +46,16 @@ def scalar(answer: Answer, draw: Draw) -> None:
 @count_elements.slips(
     adds_sizes="You add the sizes. Every row holds a full set of columns, so they multiply.",
     counts_axes="You count the axes, not the numbers along them.",
-    starts_at_zero="Your running product starts at 0, and so it stays there.",
+    starts_at_zero="Your result is always 0. A running product that starts at 0 stays there.",
+    first_size_only="Your result is the first size alone. Every size counts.",
+    last_size_only="Your result is the last size alone. Every size counts.",
 )
 def miscount(slip: str, shape: tuple[int, ...]) -> int:
-    return {"adds_sizes": sum(shape), "counts_axes": len(shape), "starts_at_zero": 0}[slip]
+    first, last = (shape[0], shape[-1]) if shape else (1, 1)
+    return {
+        "adds_sizes": sum(shape),
+        "counts_axes": len(shape),
+        "starts_at_zero": 0,
+        "first_size_only": first,
+        "last_size_only": last,
+    }[slip]
