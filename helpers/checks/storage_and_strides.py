@@ -38,7 +38,8 @@ def matrix(answer: Answer, draw: Draw) -> None:
 
 @contiguous_strides.case(
     "three axes or more",
-    cause="Matrices come out right, but with more axes a stride must span all the axes to its right.",
+    cause="Matrices come out right, but shapes with more axes do not. A stride spans all the axes to "
+    "its right.",
     control=matrix,
 )
 def many_axes(answer: Answer, draw: Draw) -> None:
@@ -55,7 +56,8 @@ def one_axis(answer: Answer, draw: Draw) -> None:
 
 @contiguous_strides.case(
     "sizes that repeat",
-    cause="Two axes of equal size get mixed up. Do you look an axis up by its size, as `.index` does?",
+    cause="Shapes whose sizes all differ come out right, but not those in which a size repeats. A "
+    "stride depends on the position of its axis in the shape.",
     control=many_axes,
 )
 def repeated_sizes(answer: Answer, draw: Draw) -> None:
@@ -65,7 +67,7 @@ def repeated_sizes(answer: Answer, draw: Draw) -> None:
 
 @contiguous_strides.case(
     "axes of size 1",
-    cause="An axis of size 1 is nothing special: it gets its stride by the same rule as any other.",
+    cause="Shapes with a size of 1 go wrong. Such an axis gets its stride by the same rule as any other.",
     control=many_axes,
     explains_crash=True,
 )
@@ -97,7 +99,8 @@ def empty_shape(answer: Answer, draw: Draw) -> None:
 
 @contiguous_strides.case(
     "a shape too large to allocate",
-    cause="A huge shape goes wrong. Use Python's own ints: no array of that size, and no floats.",
+    cause="Small shapes work, but a huge one does not. It is too large to allocate, and its strides "
+    "have more digits than a float holds. Python's own ints hold them exactly.",
     control=many_axes,
     explains_crash=True,
 )
@@ -112,11 +115,17 @@ def huge_shape(answer: Answer, draw: Draw) -> None:
     wrong_end="You multiply the sizes from the left end. A stride spans the axes to its right.",
     next_size_only="Each stride is only the size of the next axis. It must span all the axes to its right.",
     adds_sizes="You add sizes where they should multiply.",
-    in_bytes="You count bytes, as NumPy does. PyTorch's strides count elements.",
+    in_bytes="Your strides are four times the right ones, as if they counted bytes. They count elements.",
     zero_stride="A size of 0 makes your strides 0. For its strides, PyTorch counts such an axis as size 1.",
     clamps_product="After a size of 0 your product starts again at 1. The other axes must still count.",
     size_one_gets_zero="You give an axis of size 1 the stride 0. That is for `expand`, not for new tensors.",
     scalar_has_stride="You give the empty shape a stride. A single number has no axes, and so no strides.",
+    looks_up_by_size="Axes of equal size all get the stride of the first of them, as they do when "
+    "`shape.index(size)` is used to find an axis.",
+    multiplies_forwards="Your running product takes the sizes from left to right, from the second one on. "
+    "It has to start at the last axis, and go left.",
+    sizes_shifted="Each stride spans its own axis and leaves out the last one. It should span the axes to "
+    "its right.",
 )
 def slipped_strides(slip: str, shape: Ints) -> Ints:
     sizes = shape if slip in ("zero_stride", "clamps_product") else [max(size, 1) for size in shape]
@@ -134,6 +143,9 @@ def slipped_strides(slip: str, shape: Ints) -> Ints:
         "clamps_product": [max(stride, 1) for stride in right],
         "size_one_gets_zero": [stride * (size != 1) for stride, size in zip(right, shape, strict=True)],
         "scalar_has_stride": right or [1],
+        "looks_up_by_size": [right[shape.index(size)] for size in shape],
+        "multiplies_forwards": [math.prod(sizes[1 : len(shape) - axis]) for axis in axes],
+        "sizes_shifted": [math.prod(sizes[axis:-1]) for axis in axes],
     }
     return tuple(slipped.get(slip, right))
 
@@ -169,7 +181,8 @@ def other_ranks(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "a slice that starts further in",
-    cause="The offset goes wrong. It is where element (0, 0, ...) lives, so it counts once.",
+    cause="It works with an offset of 0, but not with another. The offset is where element (0, 0, ...) "
+    "lives, so it counts once.",
     control=contiguous,
 )
 def with_offset(answer: Answer, draw: Draw) -> None:
@@ -179,7 +192,7 @@ def with_offset(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "transposed and stepped views",
-    cause="Your answer works only for contiguous strides. Use every stride as it is given, the last one too.",
+    cause="Contiguous strides work, but others do not. Every stride counts as it is given, the last one too.",
     control=with_offset,
 )
 def any_strides(answer: Answer, draw: Draw) -> None:
@@ -241,16 +254,19 @@ def _expect_index_error(answer: Answer, shape: Ints, *indices: Ints) -> None:
 
 @storage_index.case(
     "an index far too large",
-    cause="An index beyond the end of its axis must raise IndexError, in whichever axis it is.",
+    cause="Indices in range work, but one beyond the end of its axis does not always raise IndexError. "
+    "It must, in whichever axis it is.",
     control=contiguous,
 )
 def too_large(answer: Answer, draw: Draw) -> None:
     _expect_index_error(answer, (4, 6), (9, 1), (0, 8), (5, 0))
+    answer.catching((IndexError,), (4, 3, 6), (18, 6, 1), 0, (0, 5, 1))
 
 
 @storage_index.case(
     "an index equal to the size",
-    cause="An index equal to the size is accepted. The last valid one is size - 1.",
+    cause="An index far too large raises IndexError, but one equal to the size does not always. The "
+    "last valid index is size - 1.",
     control=too_large,
 )
 def one_past_the_end(answer: Answer, draw: Draw) -> None:
@@ -259,7 +275,8 @@ def one_past_the_end(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "an index too negative",
-    cause="An index below -size must raise IndexError. It does not wrap round a second time.",
+    cause="An index that is too large raises IndexError, but one below -size does not always. It must: "
+    "a negative index counts from the end only once.",
     control=too_large,
 )
 def too_negative(answer: Answer, draw: Draw) -> None:
@@ -268,7 +285,7 @@ def too_negative(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "an axis of size 0",
-    cause="An axis of size 0 has no valid index at all, so every index must raise IndexError.",
+    cause="An axis of size 0 goes wrong. It has no valid index at all, so every index must raise IndexError.",
     control=one_past_the_end,
     explains_crash=True,
 )
@@ -278,7 +295,8 @@ def empty_axis(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "out of range on an expanded axis",
-    cause="The bounds hold for every axis, also one of size 1 or with a stride of 0.",
+    cause="An index out of range raises nothing on an axis of size 1, or on one with a stride of 0. The "
+    "bounds hold for every axis.",
     control=one_past_the_end,
 )
 def unchecked_axis(answer: Answer, draw: Draw) -> None:
@@ -288,7 +306,7 @@ def unchecked_axis(answer: Answer, draw: Draw) -> None:
 
 @storage_index.case(
     "a single number",
-    cause="With no axes at all, the one element lies at the offset.",
+    cause="The empty shape goes wrong. With no axes at all, the one element lies at the offset.",
     control=with_offset,
     explains_crash=True,
 )
@@ -308,7 +326,12 @@ def no_axes(answer: Answer, draw: Draw) -> None:
     negative_as_absolute="You drop the sign of a negative index. It should count from the end.",
     wraps_product="You apply `%` to index times stride. It is the index alone that wraps round.",
     no_bounds="You never raise IndexError, so a bad index silently reads someone else's number.",
-    wraps_around="You wrap with `%` before checking the range, so no index is ever out of it.",
+    wraps_around="An index out of range wraps round, as it does with `%`, and raises nothing. Check the "
+    "range before you wrap.",
+    first_term_only="Only the first axis counts in your result, as it does when a `return` is inside the "
+    "loop.",
+    adds_strides="You add each index to its stride. A stride is the length of one step, and the index "
+    "counts the steps.",
 )
 def slipped_index(slip: str, shape: Ints, strides: Ints, offset: int, index: Ints) -> int:
     steps = {
@@ -323,7 +346,9 @@ def slipped_index(slip: str, shape: Ints, strides: Ints, offset: int, index: Int
             raise IndexError
         wrapped = {"negative_unwrapped": i, "negative_off_by_one": size + i - 1, "negative_as_absolute": -i}
         term = step * (i if i >= 0 else wrapped.get(slip, size + i))
-        terms.append(term % size if slip == "wraps_product" else term)
+        terms.append({"wraps_product": term % size, "adds_strides": step + i % size}.get(slip, term))
+        if slip == "first_term_only":
+            break
     offsets = {"ignores_offset": 0, "offset_per_axis": len(shape)}.get(slip, 1)
     return offsets * offset + sum(terms[-1:] if slip == "keeps_last_term" else terms)
 
@@ -432,35 +457,47 @@ def square(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(3, 3))
 
 
-@diagonal_view.case("a wide and a tall matrix")
+@diagonal_view.case(
+    "a wide and a tall matrix",
+    cause="A square matrix works, but a wide or a tall one does not. A diagonal ends at whichever edge "
+    "comes first.",
+    control=square,
+    explains_crash=True,
+)
 def oblong(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(3, 5))
     _view_of(answer, _numbers(6, 4))
 
 
 @diagonal_view.case(
-    "above the main diagonal", cause="For k > 0, the diagonal starts in row 0 and column k.", control=oblong
+    "above the main diagonal",
+    cause="The main diagonal works, but not those above it. For k > 0, the diagonal starts in row 0 and "
+    "column k, and ends at whichever edge comes first.",
+    control=oblong,
 )
 def above(answer: Answer, draw: Draw) -> None:
     for k in (1, 4, 6):
         _view_of(answer, _numbers(4, 7), k)
+    _view_of(answer, _numbers(7, 4), 2)
 
 
 @diagonal_view.case(
     "below the main diagonal",
-    cause="For k < 0, the diagonal starts in column 0, and -k rows down.",
+    cause="It works for k ≥ 0, but not for k < 0. That diagonal starts in column 0, -k rows down, and "
+    "ends at whichever edge comes first.",
     control=oblong,
     explains_crash=True,
 )
 def below(answer: Answer, draw: Draw) -> None:
     for k in (-1, -4, -6):
         _view_of(answer, _numbers(7, 4), k)
+    _view_of(answer, _numbers(4, 7), -2)
 
 
 @diagonal_view.case(
     "a transposed and a stepped matrix",
-    cause="Your answer works only for contiguous matrices. Use the matrix's own two strides, for the start "
-    "as well as for the step.",
+    cause="Contiguous matrices work, but a transposed or a stepped one does not. The start and the step "
+    "both depend on the matrix's own two strides.",
     control=below,
     explains_crash=True,
 )
@@ -472,12 +509,26 @@ def strided_matrix(answer: Answer, draw: Draw) -> None:
 
 @diagonal_view.case(
     "a slice of a larger matrix",
-    cause="The view starts in the wrong place when the matrix has an offset of its own.",
+    cause="It goes wrong for a slice that starts further into its storage. `as_strided` counts its "
+    "start from the beginning of the storage.",
     control=strided_matrix,
 )
 def sliced_matrix(answer: Answer, draw: Draw) -> None:
     for k in (0, 1, -2):
         _view_of(answer, _numbers(6, 9)[2:, 3:], k)
+
+
+@diagonal_view.case(
+    "one row, one column, and an expanded matrix",
+    cause="An axis of size 1, or one with a stride of 0, goes wrong. The same rules hold for it as for "
+    "any other.",
+    control=sliced_matrix,
+    explains_crash=True,
+)
+def thin_matrix(answer: Answer, draw: Draw) -> None:
+    _view_of(answer, _numbers(1, 4), 2)
+    _view_of(answer, _numbers(4, 1), -3)
+    _view_of(answer, _numbers(5).expand(3, 5), 1)
 
 
 @diagonal_view.slips(
@@ -488,13 +539,19 @@ def sliced_matrix(answer: Answer, draw: Draw) -> None:
     flipped_k="You have the sign of k the wrong way round: positive is above the main diagonal.",
     length_from_rows="The length comes from the rows alone. A diagonal ends at whichever edge comes first.",
     length_ignores_shape="You take |k| off the shorter side. Along the longer side there is room to spare.",
+    ignores_k="You return the main diagonal, whatever `k` is.",
+    start_ignores_k="Your view has the right length, but starts at element (0, 0) whatever `k` is.",
+    steps_down_only="Your view runs straight down a column. Each step also goes one column across.",
 )
 def slipped_diagonal(slip: str, matrix: Tensor, k: int = 0) -> Tensor:
     rows, columns = matrix.shape
+    k = 0 if slip == "ignores_k" else k
     down, across = (columns, 1) if slip == "assumes_contiguous" else matrix.stride()
     row, column = (max(k, 0), max(-k, 0)) if slip == "flipped_k" else (max(-k, 0), max(k, 0))
     lengths = {"length_from_rows": rows - row, "length_ignores_shape": min(rows, columns) - abs(k)}
-    start = row * down + column * across + (slip != "ignores_offset") * int(matrix.storage_offset())
+    start = (slip != "start_ignores_k") * (row * down + column * across)
+    start += (slip != "ignores_offset") * int(matrix.storage_offset())
+    across = 0 if slip == "steps_down_only" else across
     return matrix.as_strided((lengths.get(slip, min(rows - row, columns - column)),), (down + across,), start)
 
 
@@ -515,11 +572,13 @@ sliding_windows = Exercise(
 def neighbours(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(6), 3)
     _view_of(answer, _numbers(4), 4)
+    _view_of(answer, _numbers(5), 1)
 
 
 @sliding_windows.case(
     "windows further apart",
-    cause="A step above 1 goes wrong. It sets the distance between windows, not that within one.",
+    cause="Windows one apart work, but a step above 1 does not. `step` is the distance from the start "
+    "of one window to the start of the next.",
     control=neighbours,
 )
 def stepped(answer: Answer, draw: Draw) -> None:
@@ -527,10 +586,17 @@ def stepped(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(12), 2, 5)
 
 
-@sliding_windows.case("elements left over at the end")
+@sliding_windows.case(
+    "elements left over at the end",
+    cause="It works when the last window ends at the last element, but not when elements are left over. "
+    "A window that would run past the end is left out.",
+    control=stepped,
+    explains_crash=True,
+)
 def leftovers(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(10), 3, 2)
     _view_of(answer, _numbers(12), 4, 3)
+    _view_of(answer, _numbers(5), 3, 7)
 
 
 @sliding_windows.case(
@@ -546,8 +612,8 @@ def batched(answer: Answer, draw: Draw) -> None:
 
 @sliding_windows.case(
     "an input that is a strided view",
-    cause="Your answer works only for contiguous inputs. "
-    "Every stride of the result comes from a stride of the input.",
+    cause="Contiguous inputs work, but a stepped or a transposed one does not. Every stride of the "
+    "result comes from a stride of the input.",
     control=batched,
     explains_crash=True,
 )
@@ -558,17 +624,25 @@ def strided_input(answer: Answer, draw: Draw) -> None:
 
 @sliding_windows.case(
     "an input that starts further in",
-    cause="The windows start at the beginning of the storage, not at the input's own offset.",
+    cause="It goes wrong for a slice that starts further into its storage. The first window starts at "
+    "the input's own offset.",
     control=strided_input,
 )
 def sliced_input(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(4, 11)[1:, 2:], 3, 2)
 
 
-@sliding_windows.case("leading axes that cannot be merged")
+@sliding_windows.case(
+    "leading axes that cannot be merged",
+    cause="It goes wrong when several leading axes are not contiguous. Each keeps its own size and its "
+    "own stride.",
+    control=sliced_input,
+    explains_crash=True,
+)
 def tangled_batch(answer: Answer, draw: Draw) -> None:
     _view_of(answer, _numbers(3, 4, 5).transpose(0, 1), 2, 2)
     _view_of(answer, _numbers(3, 4, 5)[:, :3], 3, 1)
+    _view_of(answer, _numbers(5).expand(2, 3, 5), 2, 2)
 
 
 @sliding_windows.mistake("You assume exactly one batch axis. There may be none, or several.")
@@ -584,13 +658,17 @@ def one_batch_axis(x: Tensor, size: int, step: int = 1) -> Tensor:
     "then add it.",
     swapped_strides="The two new strides are swapped: `step` belongs between windows, not within one.",
     assumes_stride_one="You assume that neighbours are adjacent in storage. Use the last axis's own stride.",
+    ignores_step="Your windows are one apart, whatever `step` is.",
+    count_ignores_step="You return as many windows as a step of 1 would give. With a larger step, fewer fit.",
 )
 def slipped_windows(slip: str, x: Tensor, size: int, step: int = 1) -> Tensor:
+    step = 1 if slip == "ignores_step" else step
     room, stride = x.shape[-1] - size, 1 if slip == "assumes_stride_one" else x.stride(-1)
     counts = {
         "one_window_short": room // step,
         "partial_window": math.ceil(room / step) + 1,
         "late_rounding": (room + 1) // step,
+        "count_ignores_step": room + 1,
     }
     strides = (stride, step * stride) if slip == "swapped_strides" else (step * stride, stride)
     return x.as_strided(

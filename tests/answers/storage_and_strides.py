@@ -67,7 +67,7 @@ def strides_returned_as_list(shape):
     return [math.prod(max(n, 1) for n in shape[i + 1 :]) for i in range(len(shape))]
 
 
-@wrong("contiguous_strides", "repeated_sizes")
+@wrong("contiguous_strides", "looks_up_by_size")
 def strides_find_axis_by_its_size(shape):
     return tuple(math.prod(max(n, 1) for n in shape[shape.index(size) + 1 :]) for size in shape)
 
