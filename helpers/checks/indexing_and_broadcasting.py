@@ -73,7 +73,7 @@ def one_in_b(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "a size of 1 in the first shape",
-    cause="A size of 1 stretches in `b`, but not in `a`. The rule treats both alike.",
+    cause="It works with a size of 1 in `b`, but not with one in `a`. The rule treats both alike.",
     control=one_in_b,
     explains_crash=True,
 )
@@ -84,7 +84,8 @@ def one_in_a(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "both shapes stretch",
-    cause="Each axis is settled alone: `a` may stretch along one and `b` along another, or neither.",
+    cause="It works when only one shape has sizes of 1, but not when both have. Each axis is settled "
+    "alone: `a` may stretch along one and `b` along another, or neither.",
     control=one_in_a,
     explains_crash=True,
 )
@@ -129,7 +130,8 @@ def empty_shape(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "sizes that clash",
-    cause="Two sizes that differ, with neither of them 1, must raise ValueError, in whichever axis they are.",
+    cause="Shapes that broadcast come out right, but those that clash do not always raise ValueError. "
+    "Two sizes clash if they differ and neither is 1, in whichever axis they are.",
     control=shorter_a,
 )
 def clash(answer: Answer, draw: Draw) -> None:
@@ -138,7 +140,8 @@ def clash(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "one size is a multiple of the other",
-    cause="A size that divides the other is accepted. Only a size of 1 stretches.",
+    cause="Other clashes raise ValueError, but not one in which a size divides the other. Only a size "
+    "of 1 stretches.",
     control=clash,
 )
 def multiple(answer: Answer, draw: Draw) -> None:
@@ -157,7 +160,8 @@ def size_zero(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "a size of 0 with a larger one",
-    cause="A size of 0 does not stretch. Against any size but 0 or 1, it must raise ValueError.",
+    cause="A size of 0 against a larger one does not always raise ValueError. It must: 0 does not "
+    "stretch, and matches only 0 and 1.",
     control=clash,
 )
 def zero_clashes(answer: Answer, draw: Draw) -> None:
@@ -166,7 +170,8 @@ def zero_clashes(answer: Answer, draw: Draw) -> None:
 
 @broadcast_shape.case(
     "a shape too large to allocate",
-    cause="A huge shape goes wrong. Use Python's own ints, compared with `==`, and make no array.",
+    cause="Small shapes work, but a huge one does not. It is too large for an array. Python's own ints "
+    "hold its sizes exactly, and `==` compares them where `is` does not.",
     control=shorter_a,
     explains_crash=True,
 )
@@ -186,7 +191,8 @@ def huge_shape(answer: Answer, draw: Draw) -> None:
     multiplies="You multiply the two sizes. That is right when one is 1, but not when they are equal.",
     only_b_stretches="Only `b` can stretch in your answer. A size of 1 in `a` stretches too.",
     only_a_stretches="Only `a` can stretch in your answer. A size of 1 in `b` stretches too.",
-    equal_ranks_only="You refuse shapes of different lengths. The shorter counts as having 1s in front.",
+    equal_ranks_only="Shapes of different lengths raise ValueError. The shorter counts as having 1s in "
+    "front.",
     never_raises="Sizes that clash are accepted. They must raise ValueError.",
     returns_none="You return None for shapes that do not broadcast. Raise ValueError.",
     zero_stretches="You let a size of 0 stretch as a 1 does. It matches only 0 and 1.",
@@ -402,11 +408,15 @@ def _call_method(answer: Answer, method: str, marks: Tensor) -> dict[str, Tensor
     label = f"{method}({', '.join(str(a.tolist()) for a in arguments)}) for the marks {marks.long().tolist()}"
     originals = [tensor.clone() for tensor in (marks, *arguments)]
     book = answer(marks)
+    own = getattr(book, "marks", None)
+    own_before = own.clone() if isinstance(own, Tensor) else None
     result = answer.run(lambda: getattr(book, method)(*arguments))
     require(result is not None, "no_return", f"`{method}` returns None. Is a `return` missing?")
     require(isinstance(result, Tensor), "wrong_type", f"`{method}` should return a tensor.")
     is_intact = all(map(torch.equal, originals, (marks, *arguments)))
     require(is_intact, "changed_input", f"`{method}` changes the marks, or its argument, in place.")
+    is_kept = own_before is None or torch.equal(own_before, book.marks)
+    require(is_kept, "changed_input", f"`{method}` changes `self.marks`, which the next call still needs.")
     shape = tuple(marks.shape) if method in ("above_own_mean", "disqualify") else ()
     message = f"`{method}` gives the shape {tuple(result.shape)}, not {shape}."
     require(result.shape == shape, "wrong_shape", message, label)
@@ -431,7 +441,7 @@ def _add_gradebook_cases(method: str) -> None:
 
     def other_sizes(answer: Answer, draw: Draw) -> dict[str, Tensor]:
         observed: dict[str, Tensor] = {}
-        for shape in [(3, 5), (7, 2), (1, 3), (3, 1)]:
+        for shape in [(3, 5), (7, 2), (1, 3), (3, 1), (1, 1)]:
             observed |= _call_method(answer, method, draw.integers(20, *shape).float())
         return observed
 
@@ -466,7 +476,12 @@ def singletons(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 2), torch.tensor([2, 0, 1]), 3)
 
 
-@group_means.case("groups of equal size")
+@group_means.case(
+    "groups of equal size",
+    cause="Groups of one row work, but groups of two do not. Every row of a group counts in its total, "
+    "and the total is divided by the number of those rows.",
+    control=singletons,
+)
 def equal_groups(answer: Answer, draw: Draw) -> None:
     answer(draw(6, 2), torch.tensor([1, 0, 2, 2, 0, 1]), 3)
 
@@ -478,6 +493,15 @@ def equal_groups(answer: Answer, draw: Draw) -> None:
 )
 def uneven_groups(answer: Answer, draw: Draw) -> None:
     answer(draw(7, 3), torch.tensor([1, 0, 2, 2, 2, 1, 2]), 3)
+    answer(draw(7, 5), torch.tensor([1, 0, 1, 1, 0, 1, 1]), 2)
+
+
+@group_means.case(
+    "values of 0",
+    cause="It goes wrong when some of the values are 0. A 0 counts in the mean like any other value.",
+    control=uneven_groups,
+)
+def zero_values(answer: Answer, draw: Draw) -> None:
     answer(draw(7, 5).relu(), torch.tensor([1, 0, 1, 1, 0, 1, 1]), 2)
 
 
@@ -502,8 +526,21 @@ def last_groups_empty(answer: Answer, draw: Draw) -> None:
 
 
 @group_means.case(
+    "one feature, one group, and one row",
+    cause="A size of 1 goes wrong. The result still has the shape (count, features).",
+    control=last_groups_empty,
+    explains_crash=True,
+)
+def sizes_of_one(answer: Answer, draw: Draw) -> None:
+    answer(draw(4, 1), torch.tensor([1, 0, 1, 1]), 2)
+    answer(draw(3, 2), torch.tensor([0, 0, 0]), 1)
+    answer(draw(1, 3), torch.tensor([1]), 2)
+
+
+@group_means.case(
     "float64 values",
-    cause="`float64` goes wrong. A tensor that you make yourself is `float32` unless you pass a `dtype`.",
+    cause="`float32` values work, but `float64` ones do not. The result has the dtype of the values, "
+    "and `torch.zeros` makes `float32` unless it is given a `dtype`.",
     control=last_groups_empty,
     explains_crash=True,
     tolerance=1e-5,
@@ -514,8 +551,8 @@ def double_values(answer: Answer, draw: Draw) -> None:
 
 @group_means.case(
     "every digit of float64",
-    cause="Your means are close, but less precise than `float64` allows. Is there a step in `float32`, or a "
-    "small constant added to the counts?",
+    cause="Your means are right to about five digits, but not to all those of `float64`. A step in "
+    "`float32` loses the others, and so does a small constant added to a divisor.",
     control=double_values,
     tolerance=1e-13,
 )
@@ -535,15 +572,16 @@ def groups_at_once(answer: Answer, draw: Draw) -> None:
     not_divided="You return each group's total. Either you do not divide, or every count is 1, "
     "as it is after "
     "`counts[groups] += 1`.",
-    all_zeros="Your result is all zeros. `index_add` and `scatter_add` return a new tensor: do you keep it?",
+    all_zeros="Your result is all zeros, so no row reaches its total. Without a final `_`, `index_add` and "
+    "`scatter_add` return a new tensor, and leave the old one as it was.",
     first_column_only="Only the first feature is filled in. The index of `scatter_add` does not "
     "broadcast, so it "
     "needs the shape of the values.",
     divides_by_all_rows="You divide by the number of all the rows. Each group has its own count.",
-    counts_one_too_many="Each total is divided by one more than its count. If you start from zeros, do they "
-    "count as a member?",
+    counts_one_too_many="Each total is divided by one more than its count. That happens if counts start at "
+    "1, or if the zeros that a total starts from count as a member.",
     counts_meet_columns="The counts line up with the features. They belong to the rows of the result.",
-    empty_is_nan="An empty group gives 0/0, which is NaN. It should give zeros.",
+    empty_is_nan="An empty group gives NaN, as 0/0 does. It should give zeros.",
 )
 def slipped_means(slip: str, values: Tensor, groups: Tensor, count: int) -> Tensor:
     totals = values.new_zeros(count, values.shape[1])
@@ -584,9 +622,9 @@ def one_sentence(answer: Answer, draw: Draw) -> None:
             answer.function(*(argument.clone() for argument in arguments))
         except RuntimeError as error:
             message = (
-                "Your table of columns goes below 0 in the padding, and `gather` refuses that. "
-                "Every entry must "
-                "be a real column by then, even one whose token a later `where` would throw away."
+                "One of your indices is below 0, which `gather` and `scatter` refuse. Every entry "
+                "must be a real column, also in the padding, and also if a later `where` would "
+                "throw its token away."
             )
             require(
                 not re.match(r"index -\d+ is out of bounds", str(error)),
@@ -599,7 +637,8 @@ def one_sentence(answer: Answer, draw: Draw) -> None:
 
 @reverse_padded.case(
     "rows of different lengths",
-    cause="One row works, but several do not. Each length belongs to a row, so the lengths must be a column.",
+    cause="One row works, but several do not. Each length belongs to a row, and in broadcasting a "
+    "vector lines up with the columns.",
     control=one_sentence,
     explains_crash=True,
 )
@@ -610,7 +649,8 @@ def several_sentences(answer: Answer, draw: Draw) -> None:
 
 @reverse_padded.case(
     "padding that is not 0",
-    cause="The entries after a row's length must stay as they are, whatever they hold.",
+    cause="Padding of 0 works, but other padding does not. The entries after a row's length must stay "
+    "as they are, whatever they hold.",
     control=several_sentences,
 )
 def any_padding(answer: Answer, draw: Draw) -> None:
@@ -624,6 +664,17 @@ def any_padding(answer: Answer, draw: Draw) -> None:
 )
 def zero_token(answer: Answer, draw: Draw) -> None:
     answer(torch.tensor([[5, 0, 7, 8, 0]]), torch.tensor([4]))
+
+
+@reverse_padded.case(
+    "negative and very large tokens",
+    cause="Small positive tokens work, but negative or very large ones do not. A token can be any "
+    "integer, and a float cannot hold them all.",
+    control=any_padding,
+    explains_crash=True,
+)
+def any_tokens(answer: Answer, draw: Draw) -> None:
+    answer(torch.tensor([[-1, 7, -100, -1, 4], [2**40 + 1, 5, -3, 9, -1]]), torch.tensor([3, 4]))
 
 
 @reverse_padded.case(
@@ -647,12 +698,14 @@ def rows_at_once(answer: Answer, draw: Draw) -> None:
     padding_repeats="The padding is filled with the row's first token. It should stay as it is.",
     padding_reversed="The padding is reversed too. It should stay as it is.",
     padding_zeroed="You fill the padding with 0. It should stay as it is, whatever it holds.",
+    unchanged="Your result equals the input: nothing is reversed.",
 )
 def slipped_reversal(slip: str, tokens: Tensor, lengths: Tensor) -> Tensor:
     positions, ends = torch.arange(tokens.shape[1]), lengths[:, None]
     mirrored = ends - positions - int(slip != "starts_at_length")
     sources = {
         "flips_whole_row": positions.flip(0).expand_as(tokens),
+        "unchanged": positions.expand_as(tokens),
         "padding_repeats": mirrored.clamp(min=0),
         "padding_reversed": mirrored % tokens.shape[1],
     }.get(slip, torch.where(positions < ends, mirrored, positions))
@@ -685,8 +738,8 @@ def equal_counts(answer: Answer, draw: Draw) -> None:
 
 @pairwise_distances.case(
     "different numbers of points",
-    cause="It works only for some numbers of points. The result has a row per point of `a`, and a column per "
-    "point of `b`.",
+    cause="It works when `a` and `b` hold equally many points, but not otherwise. The result has a row "
+    "per point of `a`, and a column per point of `b`.",
     control=equal_counts,
     explains_crash=True,
     tolerance=1e-3,
@@ -698,7 +751,7 @@ def unequal_counts(answer: Answer, draw: Draw) -> None:
 
 @pairwise_distances.case(
     "one point, or one coordinate",
-    cause="A size of 1 goes wrong. Does a `squeeze` with no `dim` remove more than you meant?",
+    cause="It goes wrong with only one point, or only one coordinate. The result still has the shape (n, m).",
     control=unequal_counts,
     explains_crash=True,
     tolerance=1e-3,
@@ -725,7 +778,7 @@ def pairs_at_once(answer: Answer, draw: Draw) -> None:
     require_no_loop(answer, (draw(2, 4), draw(3, 4)), (draw(25, 31), draw(28, 31)))
 
 
-def _require_little_memory(answer: Answer, a: Tensor, b: Tensor, mistake: str, question: str) -> None:
+def _require_little_memory(answer: Answer, a: Tensor, b: Tensor, mistake: str, limit: str) -> None:
     result = answer(a, b)
     with answer.running(), Operators() as seen:
         answer.function(a, b)
@@ -733,22 +786,25 @@ def _require_little_memory(answer: Answer, a: Tensor, b: Tensor, mistake: str, q
     require(
         seen.largest_bytes <= allowed,
         mistake,
-        f"A tensor on the way to your result is too large. {question}",
+        f"A tensor on the way to your result is too large. {limit}",
         f"your largest tensor takes {seen.largest_bytes:,} bytes, and {allowed:,} are allowed",
     )
 
 
 @pairwise_distances.case("points with many coordinates", tolerance=1e-3)
 def many_coordinates(answer: Answer, draw: Draw) -> None:
-    question = "Is there a number in it for every pair of points and every coordinate?"
-    _require_little_memory(answer, draw(90, 70), draw(80, 70), "huge_intermediate", question)
+    limit = "There is no room for a number for every pair of points and every coordinate."
+    _require_little_memory(answer, draw(90, 70), draw(80, 70), "huge_intermediate", limit)
 
 
 @pairwise_distances.case("many points against a few", tolerance=1e-3)
 def lopsided(answer: Answer, draw: Draw) -> None:
-    question = "Do you compare the points on one side with each other?"
+    limit = (
+        "With many points on one side and few on the other, there is no room for a table of the many "
+        "against themselves."
+    )
     for n, m in [(500, 3), (3, 500)]:
-        _require_little_memory(answer, draw(n, 12), draw(m, 12), "table_within_one_side", question)
+        _require_little_memory(answer, draw(n, 12), draw(m, 12), "table_within_one_side", limit)
 
 
 @pairwise_distances.slips(
@@ -759,6 +815,9 @@ def lopsided(answer: Answer, draw: Draw) -> None:
     lengths_not_squared="You add the points' lengths, where their squared lengths belong.",
     both_lengths_in_a_row="The squared lengths of `a` line up with the columns. They belong to the rows.",
     lengths_swapped="The lengths of `a` go with the columns, and those of `b` with the rows. Swap them.",
+    squeezes="An axis of size 1 is missing from your result. `squeeze()` with no `dim` removes every such "
+    "axis.",
+    no_product="The product term is missing: (a - b)² = a² - 2ab + b².",
 )
 def slipped_distances(slip: str, a: Tensor, b: Tensor) -> Tensor:
     if slip == "sums_absolute":
@@ -770,5 +829,8 @@ def slipped_distances(slip: str, a: Tensor, b: Tensor) -> Tensor:
         lengths = of_a + of_b[:, None]
     else:
         lengths = (of_a if slip == "both_lengths_in_a_row" else of_a[:, None]) + of_b
-    squared = (lengths + {"adds_product": 2, "product_once": -1}.get(slip, -2) * a @ b.T).clamp(min=0)
+    squared = (
+        lengths + {"adds_product": 2, "product_once": -1, "no_product": 0}.get(slip, -2) * a @ b.T
+    ).clamp(min=0)
+    squared = squared.squeeze() if slip == "squeezes" else squared
     return squared if slip == "no_root" else squared.sqrt()

@@ -609,3 +609,38 @@ def distance_cdist(a, b):
 def distance_loop(a, b):
     """Loops over a."""
     return torch.stack([(row - b).norm(dim=1) for row in a])
+
+
+@wrong("Gradebook", "changed_input")
+class ForgetsTheCheatsForGood:
+    def __init__(self, marks):
+        self.marks = marks
+
+    def above_own_mean(self):
+        return self.marks - self.marks.mean(1, keepdim=True)
+
+    def forecast_error(self, forecast):
+        return (forecast[:, 0] - self.marks.sum(1)).abs().mean()
+
+    def mean_mark(self, counts):
+        return self.marks[:, counts].mean()
+
+    def mean_of_chosen(self, choice):
+        return self.marks.gather(1, choice[:, None]).mean()
+
+    def disqualify(self, cheated):
+        self.marks = torch.where(cheated[:, None], 0, self.marks)
+        return self.marks
+
+
+@wrong("reverse_padded", "any_tokens")
+def marks_padding_with_minus_one(tokens, lengths):
+    sources = lengths[:, None] - 1 - torch.arange(tokens.shape[1])
+    flipped = tokens.gather(1, sources.clamp(min=0)).masked_fill(sources < 0, -1)
+    return torch.where(flipped < 0, tokens, flipped)
+
+
+@wrong("group_means", "sizes_of_one")
+def squeezes_the_means(values, groups, count):
+    members = F.one_hot(groups, count).T.to(values.dtype)
+    return (members[:, None] @ values).squeeze() / members.sum(1, keepdim=True).clamp(min=1)
