@@ -42,7 +42,8 @@ def powers_of_two(answer: Answer, draw: Draw) -> None:
 
 @decode_float.case(
     "float16, with a fraction",
-    cause="Powers of two come out right, but the fraction does not. Its first bit is worth 1/2.",
+    cause="Two powers of two come out right, but not these numbers with a fraction. Its first bit is "
+    "worth 1/2, and every exponent but all zeros and all ones is a normal one.",
     control=powers_of_two,
     tolerance=EXACT,
 )
@@ -52,7 +53,8 @@ def with_fraction(answer: Answer, draw: Draw) -> None:
 
 @decode_float.case(
     "negative numbers",
-    cause="A first bit of 1 makes the number negative.",
+    cause="Positive numbers come out right, but negative ones do not. A first bit of 1 changes the "
+    "sign, and nothing else.",
     control=with_fraction,
     tolerance=EXACT,
 )
@@ -69,18 +71,18 @@ def negative(answer: Answer, draw: Draw) -> None:
     tolerance=EXACT,
 )
 def other_formats(answer: Answer, draw: Draw) -> None:
-    _decode(answer, "0 10000001 0100000", "1 10001 11", "0 100 1011", "0 10000000000 011")
+    _decode(answer, "0 10000001 0100000", "1 10001 11", "0 100 1011", "0 01111111110 011", "0 10 1")
 
 
 @decode_float.case(
     "long fractions",
-    cause="Short fractions come out right, but a long one loses digits. Python's own floats hold them all, "
-    "and a `float32` tensor does not.",
+    cause="Short fractions come out right, but those of 23 or 52 bits do not. Every bit counts. "
+    "Python's own floats hold 52 of them, and `float32` only 23.",
     control=other_formats,
     tolerance=EXACT,
 )
 def long_fractions(answer: Answer, draw: Draw) -> None:
-    _decode(answer, "0 01111011 10011001100110011001101", f"0 1{'0' * 10} {'01' * 26}")
+    _decode(answer, "0 01111011 10011001100110011001101", f"0 0{'1' * 10} {'01' * 26}")
 
 
 @decode_float.case(
@@ -95,7 +97,8 @@ def subnormal(answer: Answer, draw: Draw) -> None:
 
 @decode_float.case(
     "a negative subnormal number",
-    cause="A subnormal number has a sign too.",
+    cause="Positive subnormal numbers come out right, but a negative one does not. The sign bit counts "
+    "for them too.",
     control=subnormal,
     tolerance=EXACT,
 )
@@ -116,6 +119,19 @@ def special(answer: Answer, draw: Draw) -> None:
     )
 
 
+@decode_float.case(
+    "the ends of float64's range",
+    cause="It goes wrong at the ends of the range of an 11-bit exponent, which is that of Python's own "
+    "floats. There, a step on the way can overflow or underflow although the result fits.",
+    control=special,
+    explains_crash=True,
+    tolerance=EXACT,
+)
+def extremes(answer: Answer, draw: Draw) -> None:
+    for sign, exponent, fraction in [("0", 2046, "111"), ("0", 0, "0" * 51 + "1"), ("1", 2047, "000")]:
+        answer.catching((OverflowError,), f"{sign}{exponent:011b}{fraction}", 11)
+
+
 @decode_float.slips(
     no_bias="You use the exponent as it is stored. Take the bias off first.",
     bias_one_too_large="Your numbers are half of what they should be. The bias is 2 ** (width - 1) - 1.",
@@ -132,13 +148,18 @@ def special(answer: Answer, draw: Draw) -> None:
     top_exponent_is_31="You take 31 for the reserved exponent in every format. That is all ones "
     "only in five bits.",
     unsigned_inf="Infinity has a sign too.",
+    fraction_not_scaled="You use the fraction as a whole number. Its first bit is worth 1/2, the next 1/4, "
+    "and so on.",
+    fraction_of_float16="You divide the fraction by 1024 in every format. That is right only for ten bits.",
+    no_specials="You treat an exponent of all ones like any other. It is kept for infinity and NaN.",
 )
 def slipped_decoding(slip: str, bits: str, exponent_bits: int) -> float:
     sign = -1 if bits[0] == "1" and slip != "ignores_sign" else 1
     exponent, digits = int(bits[1 : 1 + exponent_bits], 2), bits[1 + exponent_bits :]
-    fraction, half = int(digits, 2) / 2 ** len(digits), 2 ** (exponent_bits - 1)
+    scale = {"fraction_not_scaled": 1, "fraction_of_float16": 1024}.get(slip, 2 ** len(digits))
+    fraction, half = int(digits, 2) / scale, 2 ** (exponent_bits - 1)
     bias = {"no_bias": 0, "bias_one_too_large": half, "bias_of_float16": 15}.get(slip, half - 1)
-    if exponent == (31 if slip == "top_exponent_is_31" else 2 * half - 1):
+    if exponent == {"top_exponent_is_31": 31, "no_specials": -1}.get(slip, 2 * half - 1):
         infinity = math.inf if slip == "unsigned_inf" else sign * math.inf
         return math.nan if fraction and slip != "nan_is_inf" else infinity
     if exponent == 0 and slip != "no_subnormals":
@@ -244,7 +265,8 @@ def high_pixels(answer: Answer, draw: Draw) -> None:
 
 @stretch_contrast.case(
     "pixels below 128",
-    cause="Pixels from 128 up come out right, but lower ones do not. In `uint8`, what is 100 - 128?",
+    cause="Pixels from 128 up come out right, but lower ones do not. `uint8` holds no negative numbers, "
+    "so a difference such as 100 - 128 wraps round in it.",
     control=high_pixels,
 )
 def low_pixels(answer: Answer, draw: Draw) -> None:
@@ -253,7 +275,8 @@ def low_pixels(answer: Answer, draw: Draw) -> None:
 
 @stretch_contrast.case(
     "results between two values",
-    cause="A result does not go to the nearest value. A cast to an integer cuts the fraction off.",
+    cause="Whole results come out right, but not those between two values. Each must go to the nearest "
+    "value, and a cast to an integer only cuts the fraction off.",
     control=low_pixels,
 )
 def rounding(answer: Answer, draw: Draw) -> None:
@@ -262,7 +285,8 @@ def rounding(answer: Answer, draw: Draw) -> None:
 
 @stretch_contrast.case(
     "results above 255",
-    cause="A result above 255 does not become 255. What you cast must be at most 255 already.",
+    cause="It goes wrong for results near 255 and above. Any result above 255 must become 255, and a "
+    "cast to `uint8` does not do that.",
     control=rounding,
 )
 def above_range(answer: Answer, draw: Draw) -> None:
@@ -271,7 +295,8 @@ def above_range(answer: Answer, draw: Draw) -> None:
 
 @stretch_contrast.case(
     "results below 0",
-    cause="A result below 0 does not become 0. What you cast must be at least 0 already.",
+    cause="It goes wrong for results of 0 and below. Any result below 0 must become 0, and a cast to "
+    "`uint8` does not do that.",
     control=above_range,
 )
 def below_range(answer: Answer, draw: Draw) -> None:
@@ -279,10 +304,20 @@ def below_range(answer: Answer, draw: Draw) -> None:
 
 
 @stretch_contrast.case(
+    "the smallest and the largest gain",
+    cause="Gains near 1 work, but a gain of 0, or of several hundred, does not.",
+    control=below_range,
+    explains_crash=True,
+)
+def extreme_gains(answer: Answer, draw: Draw) -> None:
+    for gain in (0.0, 3.0, 400.0, 1000.0):
+        answer(_pixels(120, 127, 128, 140, 250, 3), gain)
+
+
+@stretch_contrast.case(
     "a gain that is an int",
-    cause="A gain such as `3` goes wrong, where `3.0` works. An int does not turn the pixels "
-    "into floats, and "
-    "a narrow integer overflows.",
+    cause="A gain such as `3` goes wrong, where `3.0` works. Pixels times an int are still integers, "
+    "and a narrow integer dtype overflows.",
     control=below_range,
 )
 def whole_gain(answer: Answer, draw: Draw) -> None:
@@ -292,12 +327,24 @@ def whole_gain(answer: Answer, draw: Draw) -> None:
 
 @stretch_contrast.case(
     "every pixel value",
-    cause="A few pixels work, but not a matrix of all 256. Is there a step in 16 bits, with too few digits?",
+    cause="A few pixels work, but not a matrix of all 256 values, with a gain such as 1.337. Some "
+    "results are then close to a tie, and need more digits than a 16-bit float has.",
     control=below_range,
 )
 def all_pixels(answer: Answer, draw: Draw) -> None:
     for gain in (1.337, 0.613):
         answer(torch.arange(256).to(torch.uint8).view(8, 32), gain)
+
+
+@stretch_contrast.case(
+    "three axes, and none",
+    cause="Vectors and matrices work, but an image with three axes, or with none, does not.",
+    control=all_pixels,
+    explains_crash=True,
+)
+def image_shapes(answer: Answer, draw: Draw) -> None:
+    answer(draw.integers(256, 3, 1, 4).to(torch.uint8), 1.6)
+    answer(_pixels(100)[0], 1.6)
 
 
 TERM, TERMS = 1 / 256, 10**6
@@ -412,7 +459,13 @@ def even_lengths(answer: Answer, draw: Draw) -> None:
         _sum_in_own_dtype(answer, _whole_numbers(length))
 
 
-@stable_sum.case("each dtype", tolerance=EXACT)
+@stable_sum.case(
+    "each dtype",
+    cause="Up to 16 numbers in `float16` add up right, but not 64 ones in each of the three dtypes.",
+    control=even_lengths,
+    explains_crash=True,
+    tolerance=EXACT,
+)
 def each_dtype(answer: Answer, draw: Draw) -> None:
     for dtype in (torch.float16, torch.bfloat16, torch.float32):
         _sum_in_own_dtype(answer, torch.ones(64, dtype=dtype))
@@ -420,7 +473,8 @@ def each_dtype(answer: Answer, draw: Draw) -> None:
 
 @stable_sum.case(
     "lengths that do not halve evenly",
-    cause="A length that is a power of two works, but others do not. Is a number left over somewhere?",
+    cause="A length that is a power of two works, but others do not. Every number must be added exactly "
+    "once, also where a length does not halve evenly.",
     control=even_lengths,
     explains_crash=True,
     tolerance=EXACT,
@@ -459,8 +513,8 @@ def _require_accuracy(answer: Answer, x: Tensor) -> None:
     require(
         abs(total - exact) <= allowed,
         "rounding_builds_up",
-        "Short sums are right, but a long one is too far off. Small terms are rounded when they meet a much "
-        "larger total, and nothing makes up for that.",
+        "Short sums are right, but a long one is further off than is allowed. In floating point, a "
+        "small term is rounded, or lost, when it is added to a much larger total.",
         f"the true sum is {exact:.6g} and yours is {total:.6g}; an error of {allowed:.2g} is allowed",
     )
 
@@ -533,7 +587,7 @@ def _require_moved_tensor(
         message = f"`{where}` was {given.dtype}, and is now {got.dtype}. With no `dtype`, nothing is cast."
         require(got.dtype == given.dtype, "casts_unasked", message)
     else:
-        advice = "Is `dtype` passed down?" if given.dtype == torch.float32 and where != "result" else ""
+        advice = "That holds inside every container too." if where != "result" else ""
         message = (
             f"`{where}` was {given.dtype}, and is {got.dtype}. Every float should become {dtype}. {advice}"
         )
@@ -559,18 +613,35 @@ def flat_dict(answer: Answer, draw: Draw) -> None:
     _move(answer, {"pixels": draw(2, 3), "labels": torch.tensor([4, 1])}, "meta")
 
 
-@move_batch.case("a tensor by itself")
+@move_batch.case(
+    "a tensor by itself",
+    cause="A dict of tensors works, but a tensor by itself does not. That is a batch too.",
+    control=flat_dict,
+    explains_crash=True,
+)
 def bare_tensor(answer: Answer, draw: Draw) -> None:
     _move(answer, draw(2, 3), "meta")
 
 
-@move_batch.case("a list and a tuple")
+@move_batch.case(
+    "a list and a tuple",
+    cause="A dict works, but a list or a tuple does not. Each keeps its type, and its items are batches "
+    "again.",
+    control=bare_tensor,
+    explains_crash=True,
+)
 def sequences(answer: Answer, draw: Draw) -> None:
     _move(answer, [draw(2), draw(3, dtype=torch.float64)], "meta")
     _move(answer, (draw(2), draw(3), draw(1)), "meta")
 
 
-@move_batch.case("containers inside containers")
+@move_batch.case(
+    "containers inside containers",
+    cause="Flat containers work, but not containers inside containers. They can be empty, or an "
+    "`OrderedDict`, and a dict can have keys of any type.",
+    control=sequences,
+    explains_crash=True,
+)
 def nested(answer: Answer, draw: Draw) -> None:
     _move(answer, OrderedDict(second=draw(2), first=[draw(3)]), "meta")
     _move(answer, {"views": [draw(2), (draw(3), {"deep": draw(1)})], "none": [], 7: {}}, "meta")
@@ -601,6 +672,7 @@ def nested_dtype(answer: Answer, draw: Draw) -> None:
     others = (torch.tensor([257, 1]), torch.tensor([True]), torch.tensor([9], dtype=torch.uint8))
     for device in ("meta", "cpu"):
         _move(answer, {"floats": floats, "others": others}, device, torch.bfloat16)
+    _move(answer, (draw(2), OrderedDict(brain=draw(2, dtype=torch.bfloat16))), "cpu", torch.float64)
 
 
 @move_batch.case("tensors that are in place already")
@@ -611,7 +683,8 @@ def in_place_already(answer: Answer, draw: Draw) -> None:
 
 @move_batch.case(
     "a named tuple",
-    cause="A named tuple goes wrong. Its class takes the items as separate arguments, not as one iterable.",
+    cause="Plain tuples work, but a named tuple does not. Its class takes the items as separate "
+    "arguments, not as one iterable.",
     control=nested,
     explains_crash=True,
 )

@@ -183,7 +183,7 @@ def decode_bias_too_big(bits, exponent_bits):
     return dec(bits, exponent_bits, "bias+1")
 
 
-@wrong("decode_float", "other_formats")
+@wrong("decode_float", "fraction_of_float16")
 def decode_ten_bits(bits, exponent_bits):
     """The fraction is always divided by 1024."""
     return dec(bits, exponent_bits, "ten")
@@ -646,3 +646,28 @@ def move_named_from_list(batch, device, dtype=None):
 def move_no_fallback(batch, device, dtype=None):
     """Other things become None."""
     return mv(batch, device, dtype, "none")
+
+
+@wrong("move_batch", "float_not_cast")
+def tuples_lose_the_dtype(batch, device, dtype=None):
+    if isinstance(batch, Tensor):
+        return batch.to(device, dtype if batch.is_floating_point() else None)
+    if isinstance(batch, dict):
+        return type(batch)((key, tuples_lose_the_dtype(item, device, dtype)) for key, item in batch.items())
+    if hasattr(batch, "_fields"):
+        return type(batch)(*(tuples_lose_the_dtype(item, device, dtype) for item in batch))
+    if isinstance(batch, tuple):
+        return tuple(tuples_lose_the_dtype(item, device) for item in batch)
+    if isinstance(batch, list):
+        return [tuples_lose_the_dtype(item, device, dtype) for item in batch]
+    return batch
+
+
+@wrong("decode_float", "extremes")
+def power_before_the_special_cases(bits, exponent_bits):
+    exponent, digits = int(bits[1 : 1 + exponent_bits], 2), bits[1 + exponent_bits :]
+    fraction = int(digits, 2) / 2 ** len(digits)
+    scale = (-1) ** int(bits[0]) * 2.0 ** (max(exponent, 1) - 2 ** (exponent_bits - 1) + 1)
+    if exponent == 2**exponent_bits - 1:
+        return math.nan if fraction else scale * math.inf
+    return scale * ((exponent > 0) + fraction)
