@@ -105,8 +105,8 @@ def grey_image(answer: Answer, draw: Draw) -> None:
 
 @image_patches.case(
     "an image that is not square",
-    cause="A square image works, but an oblong one does not. The rows and the columns of patches differ in "
-    "number.",
+    cause="A square image with a size of 2 works, but oblong images with sizes of 2 and 3 do not. The "
+    "rows and the columns of patches can differ in number.",
     control=grey_image,
     explains_crash=True,
 )
@@ -127,7 +127,7 @@ def colour_image(answer: Answer, draw: Draw) -> None:
 
 @image_patches.case(
     "a batch of images",
-    cause="One image works, but a batch does not. Each image keeps its own patches.",
+    cause="One image works, but a batch with a size of 4 does not. Each image keeps its own patches.",
     control=colour_image,
 )
 def image_batch(answer: Answer, draw: Draw) -> None:
@@ -147,7 +147,8 @@ def extreme_patches(answer: Answer, draw: Draw) -> None:
 
 @image_patches.case(
     "images that are a permuted view",
-    cause="It works only for contiguous images. `view` refuses what `reshape` and `rearrange` would copy.",
+    cause="Contiguous images work, but a permuted view does not. `view` refuses a layout that `reshape` "
+    "and `rearrange` would copy.",
     control=image_batch,
     explains_crash=True,
 )
@@ -194,18 +195,35 @@ def two_heads(answer: Answer, draw: Draw) -> None:
     answer(_numbered(1, 3, 4), 2)
 
 
-@split_heads.case("a batch, with a different size on every axis")
+@split_heads.case(
+    "a batch, with a different size on every axis",
+    cause="One sentence with two heads of two features works, but not a batch in which all the sizes "
+    "differ. The result is (batch, heads, tokens, width // heads).",
+    control=two_heads,
+    explains_crash=True,
+)
 def heads_of_a_batch(answer: Answer, draw: Draw) -> None:
     answer(_numbered(2, 5, 12), 3)
 
 
-@split_heads.case("one head, and one feature per head")
+@split_heads.case(
+    "one head, and one feature per head",
+    cause="It goes wrong with one head, or with one feature per head. An axis of size 1 stays in the result.",
+    control=heads_of_a_batch,
+    explains_crash=True,
+)
 def extreme_heads(answer: Answer, draw: Draw) -> None:
     answer(_numbered(2, 3, 4), 1)
     answer(_numbered(2, 3, 4), 4)
 
 
-@split_heads.case("a view, also of a slice of a wider tensor")
+@split_heads.case(
+    "a view, also of a slice of a wider tensor",
+    cause="A contiguous `x` works, but a sliced or a transposed one does not. Splitting one axis needs "
+    "no copy, whatever the strides are.",
+    control=heads_of_a_batch,
+    explains_crash=True,
+)
 def heads_are_a_view(answer: Answer, draw: Draw) -> None:
     for x in (_numbered(2, 5, 12), _numbered(2, 5, 36)[..., 12:24], _numbered(5, 2, 12).transpose(0, 1)):
         require_view(answer(x, 3), of=x)
@@ -247,12 +265,23 @@ def merged_sentence(answer: Answer, draw: Draw) -> None:
     answer(_numbered(1, 2, 3, 2))
 
 
-@merge_heads.case("a batch, with a different size on every axis")
+@merge_heads.case(
+    "a batch, with a different size on every axis",
+    cause="One sentence with two heads of two features works, but not a batch in which all the sizes "
+    "differ. The result is (batch, tokens, heads × size).",
+    control=merged_sentence,
+    explains_crash=True,
+)
 def merged_batch(answer: Answer, draw: Draw) -> None:
     answer(_numbered(2, 3, 5, 4))
 
 
-@merge_heads.case("axes of size 1, and a permuted view")
+@merge_heads.case(
+    "axes of size 1, and a permuted view",
+    cause="It goes wrong for an axis of size 1, or for an `x` that is not contiguous.",
+    control=merged_batch,
+    explains_crash=True,
+)
 def merged_oddities(answer: Answer, draw: Draw) -> None:
     answer(_numbered(2, 1, 3, 4))
     answer(_numbered(2, 3, 1, 1))
@@ -281,12 +310,15 @@ def wrong_pair_swapped(x: Tensor) -> Tensor:
     return x.transpose(2, 3).reshape(len(x), x.shape[2], -1)
 
 
-@merge_heads.mistake("After the transpose, no strides can describe the merged axis. This needs a copy.")
+@merge_heads.mistake("`view` fails, because no strides can describe the merged axis. This needs a copy.")
 def view_after_transpose(x: Tensor) -> Tensor:
     return x.transpose(1, 2).view(len(x), x.shape[2], -1)
 
 
-TOO_LARGE_A_FILL = "`float16` goes wrong, although other dtypes work. It cannot hold a number "
+TOO_LARGE_A_FILL = (
+    "`float16` goes wrong, although wider dtypes work. Its largest value is 65,504, so it cannot "
+    "hold a number such as -1e9. It can hold -inf."
+)
 "such as -1e9, but it can hold -inf."
 attention_pool = Exercise(
     reference.attention_pool,
@@ -309,7 +341,12 @@ def _sentences(draw: Draw, *batch: int, tokens: int = 3, width: int = 4) -> dict
 
 
 POOL_SLIPS = {
-    "mask_inverted": "You hide the words that `keep` marks. In `masked_fill`, True means replace.",
+    "equal_weights": "Every word gets the same weight, whatever its score. One way to get that is a "
+    "fill that replaces the scores of the kept words.",
+    "no_softmax": "You weight the words by their raw scores. The weights are the softmax of those.",
+    "mask_ignored": "The words that are not kept count like all the others.",
+    "mask_inverted": "Every result is NaN. That happens if the kept words get -inf: in `masked_fill`, "
+    "True means replace. It also happens if a mask is multiplied by -inf, since 0 × inf is NaN.",
     "scores_zeroed": "A word that is not kept gets a score of 0, which is still a weight above "
     "0. It needs -inf.",
     "masked_after_softmax": "You drop the other words after the softmax, so the weights no "
@@ -325,11 +362,12 @@ POOL_SLIPS = {
 @attention_pool.slips(**POOL_SLIPS)
 def slipped_pool(slip: str, words: Tensor, query: Tensor, keep: Tensor) -> Tensor:
     scores = words @ query / (math.sqrt(len(query)) if slip == "scaled" else 1)
-    if slip != "masked_after_softmax":
+    scores = 0 * scores if slip == "equal_weights" else scores
+    if slip not in ("masked_after_softmax", "mask_ignored", "no_softmax"):
         hidden = keep if slip == "mask_inverted" else ~keep
         scores = scores.masked_fill(hidden, 0 if slip == "scores_zeroed" else -math.inf)
     weights = scores.softmax(dim=0 if slip == "across_sentences" else -1)
-    weights = weights * keep if slip == "masked_after_softmax" else weights
+    weights = {"masked_after_softmax": weights * keep, "no_softmax": scores * keep}.get(slip, weights)
     return (weights[..., None] * words).sum(dim=-2) / (keep.shape[-1] if slip == "divided_by_tokens" else 1)
 
 
@@ -340,7 +378,7 @@ def _pool(answer: Answer, arguments: dict[str, Tensor]) -> None:
     alike = [
         slip for slip, wrong in slips.items() if torch.allclose(result, wrong, atol=1e-5, equal_nan=True)
     ]
-    if len(alike) == 1:
+    if len(alike) == 1 and (alike != ["mask_inverted"] or result.isnan().all()):
         answer.suspect(alike[0], POOL_SLIPS[alike[0]])
 
 
@@ -360,13 +398,27 @@ def some_hidden(answer: Answer, draw: Draw) -> None:
     _pool(answer, _sentences(draw, 2, tokens=5) | {"keep": keep})
 
 
-@attention_pool.case("no batch axis, and two of them")
+@attention_pool.case(
+    "no batch axis, and two of them",
+    cause="One batch axis works, but none, or two, do not. Counted from the right, the axes of the "
+    "tokens and the features are always in the same place.",
+    control=some_hidden,
+    explains_crash=True,
+)
 def any_batch(answer: Answer, draw: Draw) -> None:
     _pool(answer, _sentences(draw))
     _pool(answer, _sentences(draw, 2, 5))
+    keep = torch.arange(3) != draw.integers(3, 2, 5, 1)
+    _pool(answer, _sentences(draw, 2, 5) | {"keep": keep})
 
 
-@attention_pool.case("sizes of 1, and float64")
+@attention_pool.case(
+    "sizes of 1, and float64",
+    cause="It goes wrong for axes of size 1, or in `float64`. The result keeps its batch axes, and the "
+    "dtype of the words.",
+    control=any_batch,
+    explains_crash=True,
+)
 def other_sentences(answer: Answer, draw: Draw) -> None:
     _pool(answer, _sentences(draw, 1, tokens=1, width=1))
     _pool(answer, _sentences(draw, 2) | {"words": draw(2, 3, 4).double(), "query": draw(4).double()})
@@ -374,7 +426,8 @@ def other_sentences(answer: Answer, draw: Draw) -> None:
 
 @attention_pool.case(
     "scores in the thousands",
-    cause="Large scores go wrong. `exp` overflows where `softmax` does not, and only -inf hides every score.",
+    cause="Small scores work, but scores in the thousands do not. `exp` overflows there, where `softmax` "
+    "does not, and a real score can be as low as -1e4. Only -inf is below them all.",
     control=some_hidden,
     tolerance=1e-3,
 )
@@ -389,6 +442,17 @@ def large_pool_scores(answer: Answer, draw: Draw) -> None:
 def pool_in_float16(answer: Answer, draw: Draw) -> None:
     keep = torch.tensor([True, False, True])
     answer(draw(3, 4).half(), draw(4).half() / 2, keep)
+
+
+@attention_pool.case(
+    "bfloat16",
+    cause="`bfloat16` goes wrong, although other dtypes work. Any floating-point dtype is right.",
+    control=pool_in_float16,
+    explains_crash=True,
+    tolerance=0.05,
+)
+def pool_in_bfloat16(answer: Answer, draw: Draw) -> None:
+    answer(draw(3, 4).bfloat16() / 2, draw(4).bfloat16() / 2, torch.tensor([True, False, True]))
 
 
 def _is_refused(answer: Answer, function: Callable[..., Any], arguments: dict[str, Tensor]) -> bool:
@@ -535,8 +599,9 @@ def one_sequence(answer: Answer, draw: Draw) -> None:
 
 @causal_attention.case(
     "a batch, and a batch with heads",
-    cause="One sequence works, but a batch does not. Count axes from the right: `.T` reverses them all, and "
-    "`dim=1` or `len(q)` now means something else.",
+    cause="One sequence works, but a batch does not. With batch axes in front, `.T` reverses all the "
+    "axes, and `dim=1` and `len(q)` mean something else. Axes counted from the right stay the "
+    "same.",
     control=one_sequence,
     explains_crash=True,
 )
@@ -560,7 +625,8 @@ def fewer_queries(answer: Answer, draw: Draw) -> None:
 
 @causal_attention.case(
     "scores in the thousands",
-    cause="Large scores go wrong. `exp` overflows where `softmax` does not, and only -inf hides every score.",
+    cause="Small scores work, but scores in the thousands do not. `exp` overflows there, where `softmax` "
+    "does not, and a real score can be as low as -1e4. Only -inf is below them all.",
     control=batch_axes,
     tolerance=1e-3,
 )
@@ -571,8 +637,8 @@ def large_scores(answer: Answer, draw: Draw) -> None:
 
 @causal_attention.case(
     "bfloat16 and float64",
-    cause="Another dtype goes wrong. A `float32` tensor of your own promotes the scores, and "
-    "`@` refuses a mix.",
+    cause="`float32` works, but `bfloat16` or `float64` does not. A new tensor is `float32` unless it "
+    "is given a dtype, and `@` refuses a mix of two.",
     control=batch_axes,
     explains_crash=True,
     tolerance=0.05,
@@ -632,8 +698,8 @@ def positions_at_once(answer: Answer, draw: Draw) -> None:
     sees_next="Each query sees one key too many: that of the next token.",
     future_scores_zero="The later keys get a score of 0, which is still a weight above 0. They need -inf.",
     masked_after_softmax="You drop the later keys after the softmax, so the weights no longer add up to 1.",
-    zero_times_inf="Every result is NaN. If you multiply a mask by -inf: 0 × inf is NaN, so "
-    "fill it in instead.",
+    zero_times_inf="Every result is NaN. That happens if every score is -inf, and also if a mask is "
+    "multiplied by -inf, since 0 × inf is NaN.",
     not_scaled="You do not divide the scores by the root of the keys' size.",
     divides_by_size="You divide the scores by the keys' size. It should be its square root.",
     scaled_by_values="You scale by the width of the values. It is the keys' size that makes the "
@@ -644,12 +710,16 @@ def positions_at_once(answer: Answer, draw: Draw) -> None:
     queries_come_first="With fewer queries than keys, you take the queries for those of the "
     "first tokens. They "
     "are those of the last.",
+    no_softmax="You weight the values by the raw scores. The weights are the softmax of those.",
+    multiplies_by_root="You multiply the scores by the root of the keys' size. They are divided by it.",
 )
 def slipped_attention(slip: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     (queries, size), keys = q.shape[-2:], k.shape[-2]
     squares = {"not_scaled": 1, "divides_by_size": size**2, "scaled_by_values": v.shape[-1]}
     scores = k @ q.mT if slip == "keys_times_queries" else q @ k.mT
-    scores = scores / math.sqrt((squares | {"scaled_by_tokens": keys}).get(slip, size))
+    scores = scores / math.sqrt(
+        (squares | {"scaled_by_tokens": keys, "multiplies_by_root": 1 / size}).get(slip, size)
+    )
     positions = torch.arange(keys, device=q.device)
     ahead = (
         positions - (positions[:queries] if slip == "queries_come_first" else positions[-queries:])[:, None]
@@ -663,7 +733,7 @@ def slipped_attention(slip: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     }.get(slip, ahead > 0)
     if slip == "zero_times_inf":
         return (scores + (hidden * -math.inf).to(q.dtype)).softmax(dim=-1) @ v
-    if slip == "masked_after_softmax":
-        return (scores.softmax(dim=-1) * ~hidden) @ v
+    if slip in ("masked_after_softmax", "no_softmax"):
+        return ((scores if slip == "no_softmax" else scores.softmax(dim=-1)) * ~hidden) @ v
     scores = scores.masked_fill(hidden, 0 if slip == "future_scores_zero" else -math.inf)
     return scores.softmax(dim=-2 if slip == "softmax_over_queries" else -1) @ v
