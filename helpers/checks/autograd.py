@@ -67,7 +67,8 @@ def several_steps(answer: Answer, draw: Draw) -> object:
 
 @descend_in_place.case(
     "weights that arrive with a gradient",
-    cause="A gradient that the weights arrive with gets into the first step. Clear before each backward.",
+    cause="It works for weights with no `.grad`, but not for those that arrive with one. An old "
+    "gradient must have no effect, and `backward()` adds to whatever is there.",
     control=several_steps,
 )
 def old_gradient(answer: Answer, draw: Draw) -> object:
@@ -86,11 +87,22 @@ def unused_weight(answer: Answer, draw: Draw) -> object:
     return {name: _descend(answer, draw, 2, spare=True, used_before=used) for name, used in arrivals.items()}
 
 
+@descend_in_place.case(
+    "no steps",
+    cause="It goes wrong with `steps=0`. Then nothing moves, and the list of losses is empty.",
+    control=several_steps,
+    explains_crash=True,
+)
+def no_steps(answer: Answer, draw: Draw) -> object:
+    return _descend(answer, draw, 0)
+
+
 @descend_in_place.slips(
-    never_moves="The caller's weights never change. `weight = weight - ...` makes a new tensor, and only "
-    "gives it the loop's name.",
+    never_moves="The caller's weights never change. An assignment such as `weight = weight - ...` only "
+    "gives a name to a new tensor. And a gradient that is cleared before the update moves "
+    "nothing.",
     never_clears="The gradients pile up: each step uses the sum of all the gradients so far.",
-    zeroes_none="A weight that has had no backward pass has a `.grad` of None, which has no `zero_`.",
+    zeroes_none="You call `zero_` on None. That is the `.grad` of a weight that has had no backward pass.",
     climbs="You step along the gradient, which is uphill.",
     ignores_lr="You step by the whole gradient. `lr` has no effect.",
     loss_after_step="You record the loss from after each step. The one from before it is wanted.",
@@ -411,10 +423,13 @@ def _judge_order(order: Any, output: Tensor) -> None:
     missing = [node for node in graph if node not in place]
     message = "The `AccumulateGrad` nodes of the leaves are missing. They have to run too."
     require(not missing or any(graph[node] for node in missing), "omits_leaves", message, shown)
-    message = (
-        f"Your list has {len(order)} of the graph's {len(graph)} nodes. If you count arrows, count them the "
-        "same way on both walks: `h * h` has two arrows to one node."
-    )
+    message = "The first node, `output.grad_fn` itself, is missing from your list."
+    require(missing != [output.grad_fn], "omits_first", message, shown)
+    message = f"Your list has {len(graph) - len(missing)} of the graph's {len(graph)} nodes."
+    if any(len(set(sources)) < len(sources) for sources in graph.values()):
+        message += " Here, two arrows lead from one node to the same other node."
+    if not missing:
+        message = "Your list holds a node that is not behind `output`."
     require(place.keys() == graph.keys(), "omits_nodes", message, shown)
     arrows = [(node, source) for node in graph for source in graph[node]]
     if early := [(node, source) for node, source in arrows if place[source] < place[node]]:
@@ -436,14 +451,20 @@ def single_file(answer: Answer, draw: Draw) -> None:
     _order(answer, draw, lambda x, y: x.exp().sin().sum())
 
 
-@backward_order.case("a tree, x.exp() * y.exp()")
+@backward_order.case(
+    "a tree, x.exp() * y.exp()",
+    cause="A chain works, but a node with two inputs does not. `next_functions` has one pair for each input.",
+    control=single_file,
+    explains_crash=True,
+)
 def tree(answer: Answer, draw: Draw) -> None:
     _order(answer, draw, lambda x, y: x.exp() * y.exp())
 
 
 @backward_order.case(
     "a constant, x.exp() * 2",
-    cause="A constant goes wrong. For an input that needs no gradient, `next_functions` has None. Skip it.",
+    cause="It goes wrong when an operation has a constant input. For an input that needs no gradient, "
+    "`next_functions` has None in place of a node.",
     control=tree,
     explains_crash=True,
 )
@@ -558,7 +579,12 @@ def cube(answer: Answer, draw: Draw) -> object:
     return _slopes(answer, lambda x: x**3, x=0.7) | _slopes(answer, lambda x: x**3, x=-1.3)
 
 
-@Scalar.case("a power, x ** -0.5")
+@Scalar.case(
+    "a power, x ** -0.5",
+    cause="`x ** 3` works, but not an exponent that is negative and not whole. It can be any Python number.",
+    control=cube,
+    explains_crash=True,
+)
 def inverse_root(answer: Answer, draw: Draw) -> object:
     return _slopes(answer, lambda x: x**-0.5, x=0.7)
 
@@ -569,13 +595,24 @@ def squashed(answer: Answer, draw: Draw) -> object:
 
 
 @Scalar.case(
-    "powers at x = 0, x ** 3 and x ** 0",
-    cause="A power goes wrong at x = 0. A formula for its slope must not divide by x, and x ** -1 does too.",
+    "powers at x = 0, x ** 3, x ** 0 and x ** 1",
+    cause="Powers work at other values, but not at x = 0. These slopes exist there, but a division by x "
+    "fails, and so does x ** -1.",
     control=cube,
     explains_crash=True,
 )
 def power_at_zero(answer: Answer, draw: Draw) -> object:
-    return {f"x ** {n}": _slopes(answer, partial(pow, exp=n), x=0.0) for n in (3, 0)}
+    return {f"x ** {n}": _slopes(answer, partial(pow, exp=n), x=0.0) for n in (3, 0, 1)}
+
+
+@Scalar.case(
+    "a product with a factor of 0, x * y",
+    cause="A product works, but not when a factor is 0. The slope for each factor is still the other one.",
+    control=product,
+    explains_crash=True,
+)
+def zero_factor(answer: Answer, draw: Draw) -> object:
+    return _slopes(answer, lambda x, y: x * y, x=0.0, y=-1.3)
 
 
 @Scalar.case(
@@ -612,7 +649,8 @@ def number_on_right(answer: Answer, draw: Draw) -> object:
 
 @Scalar.case(
     "numbers on the left, 1 - 3 * (0.5 + x)",
-    cause="A Python number on the left goes wrong. For `1 - x`, Python calls `x.__rsub__(1)`.",
+    cause="A Python number on the left goes wrong. Python then calls `__radd__`, `__rmul__` or "
+    "`__rsub__`: `1 - x` is `x.__rsub__(1)`.",
     control=number_on_right,
     explains_crash=True,
 )
@@ -631,7 +669,8 @@ def leaf_used_twice(answer: Answer, draw: Draw) -> object:
 
 @Scalar.case(
     "two leaves of equal value, x.tanh() - y ** 3",
-    cause="Two different leaves with the same value go wrong. Tell values apart by identity.",
+    cause="It goes wrong when two different leaves have the same value. Each is still a Scalar of its "
+    "own, with its own `grad`.",
     control=leaf_used_twice,
 )
 def equal_values(answer: Answer, draw: Draw) -> object:
@@ -673,7 +712,8 @@ def _two_calls(answer: Answer, first: Callable[[Any], Any], then: Callable[[Any,
 
 @Scalar.case(
     "two calls, x.tanh().backward(); (x * x).backward()",
-    cause="A second `backward` should add to what a leaf's `grad` holds already.",
+    cause="One `backward` works, but not two on the same leaf. The second adds to what the leaf's "
+    "`grad` holds already.",
     control=leaf_used_twice,
 )
 def does_not_accumulate(answer: Answer, draw: Draw) -> object:
@@ -693,7 +733,8 @@ def second_pass(answer: Answer, draw: Draw) -> object:
 
 @Scalar.case(
     "two calls on a leaf itself, x.backward(); x.backward()",
-    cause="When the output is itself a leaf, its slope of 1 has to be added to its `grad`, like any other.",
+    cause="It goes wrong when the output is itself a leaf. Its slope of 1 is added to its `grad`, like "
+    "any other.",
     control=does_not_accumulate,
 )
 def output_is_a_leaf(answer: Answer, draw: Draw) -> object:
@@ -718,8 +759,8 @@ def chain_of_scalars(answer: Answer, draw: Draw) -> object:
 
 @Scalar.case(
     "training a net of four neurons on exclusive or",
-    cause="Single gradients are right, but training is not. Between steps, the check changes each weight's "
-    "`value` and sets its `grad` to 0.0. Is either kept in a second place too?",
+    cause="Single gradients are right, but training is not. Between steps, the check changes each "
+    "weight's `value` and sets its `grad` to 0.0, and the next step must start from those.",
     control=second_pass,
     tolerance=1e-4,
 )
@@ -748,8 +789,8 @@ def training(answer: Answer, draw: Draw) -> object:
 
 
 @Scalar.slips(
-    starts_from_zero="Every gradient stays 0. Does the output start with a gradient of 1, its slope with "
-    "respect to itself?",
+    starts_from_zero="Every gradient stays 0. The output has to start with a gradient of 1, its slope with "
+    "respect to itself, and that has to be passed on into the `grad` of the leaves.",
     own_value_in_product="In a product, each factor gets its own value. Its slope is the other one's.",
     subtraction_sign="In `x - y`, the slope for `y` is -1.",
     exponent_not_lowered="The slope of x ** n is n * x ** (n - 1). Yours keeps the exponent n.",

@@ -749,3 +749,13 @@ class FloatOnly(First):
 
     def __rsub__(self, number):
         return self * -1.0 + number
+
+
+@wrong("backward_order", "omits_first")
+def starts_behind_the_output(output):
+    order, found = [], [output.grad_fn]
+    while found:
+        sources = [source for source, _ in found.pop().next_functions if source is not None]
+        order += sources
+        found += sources
+    return order
