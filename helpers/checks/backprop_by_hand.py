@@ -11,7 +11,7 @@ from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.grading.comparison import first_difference
 from helpers.reference import backprop_by_hand as reference
 
-EMPTY_SUM = "If you got a single total: given an empty list of axes, `sum` sums over all of them."
+EMPTY_SUM = "Given an empty list of axes, `sum` sums over all of them."
 
 unbroadcast = Exercise(
     reference.unbroadcast,
@@ -91,7 +91,7 @@ def both_kinds(answer: Answer, draw: Draw) -> None:
 
 @unbroadcast.case(
     "nothing was broadcast",
-    cause=f"When the shapes are equal, the gradient should come back as it is. {EMPTY_SUM}",
+    cause=f"It goes wrong when the shapes are equal. The gradient then comes back as it is. {EMPTY_SUM}",
     control=both_kinds,
     explains_crash=True,
 )
@@ -113,7 +113,8 @@ def single_number(answer: Answer, draw: Draw) -> None:
 
 @unbroadcast.case(
     "added axes of size 1",
-    cause="An added axis of size 1 has to go too, and an axis of size 1 in `shape` has to stay.",
+    cause="It goes wrong when `grad` has an axis of size 1. An added axis has to go even then, and an "
+    "axis of size 1 in `shape` has to stay.",
     control=both_kinds,
     explains_crash=True,
 )
@@ -145,7 +146,11 @@ def strided_gradient(answer: Answer, draw: Draw) -> None:
     answer(draw(3).expand(4, 2, 3), (2, 1))
 
 
-@unbroadcast.case("float64", cause="A float64 gradient loses its precision.", control=both_kinds)
+@unbroadcast.case(
+    "float64",
+    cause="float32 works, but float64 does not. The result keeps the dtype of `grad`, and all its precision.",
+    control=both_kinds,
+)
 def precise_gradient(answer: Answer, draw: Draw) -> None:
     answer(100 * draw(4, 2, 3, dtype=torch.float64), (2, 1))
 
@@ -213,7 +218,8 @@ def repeated_ids(answer: Answer, draw: Draw) -> None:
 
 @lookup_backward.case(
     "unused rows at the end",
-    cause="The result must have `rows` rows, also when the last ones are never looked up.",
+    cause="It goes wrong when the last rows are never looked up. The result still has `rows` rows, and "
+    "those get zeros.",
     control=repeated_ids,
     explains_crash=True,
 )
@@ -243,6 +249,18 @@ def strided_ids(answer: Answer, draw: Draw) -> None:
 
 
 @lookup_backward.case(
+    "one id, one row, and a width of 1",
+    cause="A size of 1 goes wrong. The result still has the shape (rows, width).",
+    control=batches_of_ids,
+    explains_crash=True,
+)
+def single_lookup(answer: Answer, draw: Draw) -> None:
+    answer(draw(1, 3), torch.tensor([2]), 4)
+    answer(draw(3, 2), torch.tensor([0, 0, 0]), 1)
+    answer(draw(2, 2, 1), torch.tensor([[1, 0], [1, 1]]), 3)
+
+
+@lookup_backward.case(
     "a float64 gradient",
     cause="A float64 gradient goes wrong. `torch.zeros` makes float32 unless it is told otherwise.",
     control=repeated_ids,
@@ -259,6 +277,9 @@ def precise_rows(answer: Answer, draw: Draw) -> None:
     "needs one entry for each number that it moves.",
     averages_uses="You average over the uses of a row. They add up.",
     counts_uses="You count how often each row is used, and leave out `grad_out`.",
+    all_zeros="Your result is all zeros, so no gradient reaches the table. Without a final `_`, "
+    "`index_add` returns a new tensor. And `grad_table[ids]` is a copy, so a method that writes "
+    "to it changes nothing.",
 )
 def slipped_lookup(slip: str, grad_out: Tensor, ids: Tensor, rows: int) -> Tensor:
     uses = F.one_hot(ids.flatten(), rows).T.to(grad_out.dtype)
@@ -266,6 +287,8 @@ def slipped_lookup(slip: str, grad_out: Tensor, ids: Tensor, rows: int) -> Tenso
         uses = uses * (uses.cumsum(1) == uses.sum(1, keepdim=True))
     if slip == "first_column_only":
         grad_out = grad_out * (torch.arange(grad_out.shape[-1]) == 0)
+    if slip == "all_zeros":
+        uses = 0 * uses
     if slip == "averages_uses":
         uses = uses / uses.sum(1, keepdim=True).clamp(min=1)
     return uses @ (torch.ones_like(grad_out) if slip == "counts_uses" else grad_out).flatten(end_dim=-2)
@@ -303,7 +326,8 @@ def square(answer: Answer, draw: Draw) -> object:
 
 @linear_backward.case(
     "three different sizes",
-    cause="Square matrices work, but others do not. Are two of the sizes mixed up?",
+    cause="Square matrices work, but not three different sizes. `x` is (batch, in), `weight` is (out, "
+    "in), and `grad_out` is (batch, out).",
     control=square,
     explains_crash=True,
 )
@@ -347,7 +371,7 @@ def strided_layer(answer: Answer, draw: Draw) -> object:
 
 @linear_backward.case(
     "axes of size 1",
-    cause="An axis of size 1 goes wrong. Is there a `squeeze()`?",
+    cause="An axis of size 1 goes wrong. Each gradient still has the shape of its own tensor.",
     control=two_batch_axes,
     explains_crash=True,
 )
@@ -358,7 +382,8 @@ def sizes_of_one(answer: Answer, draw: Draw) -> object:
 
 @linear_backward.case(
     "float64",
-    cause="float64 goes wrong. Is there a cast, or a new tensor that is made as float32?",
+    cause="float32 works, but float64 does not. The gradients keep the dtype of the inputs, and all its "
+    "precision.",
     control=two_batch_axes,
     explains_crash=True,
 )
@@ -382,6 +407,10 @@ def precise_layer(answer: Answer, draw: Draw) -> object:
     bias_over_one_axis="For the bias, you sum over only one batch axis. There can be several.",
     weight_per_batch="The gradient for the weight keeps a batch axis. A batched matmul sums over only one.",
     x_left_flat="The gradient for `x` has its batch axes flattened. It must have the shape of `x`.",
+    bias_keeps_axis="The gradient for the bias has an extra axis of size 1. Its shape is (out,).",
+    bias_single_total="The gradient for the bias is a single total. Each output has a bias of its own.",
+    squeezes="An axis of size 1 is missing from a gradient. `squeeze()` with no `dim` removes every such "
+    "axis.",
 )
 def slipped_linear(slip: str, x: Tensor, weight: Tensor, grad_out: Tensor) -> tuple[Tensor, ...]:
     rows, grads = x.flatten(end_dim=-2), grad_out.flatten(end_dim=-2)
@@ -399,6 +428,9 @@ def slipped_linear(slip: str, x: Tensor, weight: Tensor, grad_out: Tensor) -> tu
         "bias_is_constant": lambda: (for_x, for_weight, torch.ones_like(for_bias)),
         "bias_over_one_axis": lambda: (for_x, for_weight, grad_out.sum(0)),
         "weight_per_batch": lambda: (for_x, grad_out.mT @ x, for_bias),
+        "bias_keeps_axis": lambda: (for_x, for_weight, for_bias[None]),
+        "bias_single_total": lambda: (for_x, for_weight, for_bias.sum()),
+        "squeezes": lambda: (for_x.squeeze(), for_weight.squeeze(), for_bias.squeeze()),
         "x_left_flat": lambda: (grads @ weight, for_weight, for_bias),
     }
     return results[slip]()
@@ -425,6 +457,10 @@ def last_element(x: Tensor) -> Tensor:
     return x[-1]
 
 
+def ripple(x: Tensor) -> Tensor:
+    return (1e5 * x).sin().sum() / 1e5
+
+
 @numerical_gradient.case("a vector")
 def plain_vector(answer: Answer, draw: Draw) -> None:
     answer(tangled, draw(3, dtype=torch.float64), 1e-5)
@@ -441,12 +477,23 @@ def large_step(answer: Answer, draw: Draw) -> None:
 
 @numerical_gradient.case(
     "a large step, to 11 digits",
-    cause="Your slopes have only the digits of float32. Is one stored in a float32 tensor on the way?",
+    cause="Your slopes are right to about 7 digits, but not to 11. float32 holds only about 7, and a "
+    "new tensor is float32 unless it is given a dtype.",
     control=large_step,
     tolerance=1e-11,
 )
 def rounded_slopes(answer: Answer, draw: Draw) -> None:
     answer(tangled, draw(3, dtype=torch.float64), 0.25)
+
+
+@numerical_gradient.case(
+    "no eps given",
+    cause="It works when `eps` is given, but not when it is left out. The default is `eps=1e-6`.",
+    control=large_step,
+    explains_crash=True,
+)
+def default_step(answer: Answer, draw: Draw) -> None:
+    answer(ripple, torch.tensor([1e-5, 3e-5], dtype=torch.float64))
 
 
 @numerical_gradient.case(
@@ -461,13 +508,16 @@ def other_shapes(answer: Answer, draw: Draw) -> None:
 
 
 @numerical_gradient.case(
-    "a float32 input",
-    cause="A float32 input goes wrong. Convert it before you nudge it: float32 rounds much of `eps` away.",
+    "float32 and 16-bit inputs",
+    cause="A float64 input works, but a narrower one does not. All the work is to be in float64: in "
+    "float32, `x + eps` rounds much of `eps` away.",
     control=plain_vector,
     explains_crash=True,
 )
 def single_precision(answer: Answer, draw: Draw) -> None:
     answer(tangled, draw(3))
+    answer(tangled, draw(2, dtype=torch.float16))
+    answer(tangled, draw(2, dtype=torch.bfloat16))
 
 
 @numerical_gradient.case(
@@ -483,8 +533,8 @@ def transposed_point(answer: Answer, draw: Draw) -> None:
 
 @numerical_gradient.case(
     "an expanded input",
-    cause="An input whose elements share one slot goes wrong. Do you nudge the caller's own memory? "
-    "`double()` makes no copy of a float64 tensor.",
+    cause="It goes wrong for an expanded input. Its elements share one slot, so a write to one moves "
+    "them all, and `double()` makes no copy of a float64 tensor.",
     control=transposed_point,
     explains_crash=True,
 )
@@ -494,7 +544,8 @@ def expanded_point(answer: Answer, draw: Draw) -> None:
 
 @numerical_gradient.case(
     "an input that requires grad",
-    cause="An input that requires grad goes wrong. Detach it first.",
+    cause="It goes wrong when `x` requires grad. Autograd refuses writes to such a leaf, and `detach` "
+    "gives its values without that mark.",
     control=plain_vector,
     explains_crash=True,
 )
@@ -504,8 +555,8 @@ def recorded_point(answer: Answer, draw: Draw) -> None:
 
 @numerical_gradient.case(
     "a function that returns x[-1]",
-    cause="This `f` returns a view of its argument. If you nudge that tensor again, a result that you are "
-    "still holding changes with it.",
+    cause="It goes wrong for an `f` that returns a view of its argument. A later write to that argument "
+    "changes the earlier result too.",
     control=plain_vector,
 )
 def returns_a_view(answer: Answer, draw: Draw) -> None:
@@ -515,12 +566,16 @@ def returns_a_view(answer: Answer, draw: Draw) -> None:
 @numerical_gradient.slips(
     one_sided="You compare f(x + eps) with f(x). A central difference goes from x - eps to x + eps.",
     divides_by_eps="Your slopes are twice too large. From x - eps to x + eps is a distance of 2 eps.",
-    never_below="Your slopes are about half the true ones: the lower point is x itself. `old = x[i]` does "
-    "that, since it is a view, and moves with the nudge.",
+    never_below="Your slopes are about half the true ones, as if the lower point were x itself. One way to "
+    "get that is `old = x[i]`, which is a view, and moves with the nudge.",
     half_steps="You go eps / 2 to each side. Here `eps` is the distance to each side.",
     nudges_everything="You nudge all the elements at once, which gives the sum of their slopes.",
     not_put_back="An element stays nudged while you work on the next ones.",
     ignores_eps="Your step is the same whatever `eps` says.",
+    all_zero="Every slope is 0, so `f` gives the same at both points. That happens if the nudge is written "
+    "into a copy, or if both calls see one and the same tensor.",
+    multiplies_by_eps="You multiply by `eps`, as `/ 2 * eps` does. The divisor is the whole distance, `(2 "
+    "* eps)`.",
 )
 def slipped_differences(slip: str, f: Callable[[Tensor], Tensor], x: Tensor, eps: float = 1e-6) -> Tensor:
     eps = {"half_steps": eps / 2, "ignores_eps": 1e-6}.get(slip, eps)
@@ -528,9 +583,8 @@ def slipped_differences(slip: str, f: Callable[[Tensor], Tensor], x: Tensor, eps
     for unit in torch.eye(x.numel(), dtype=torch.float64).view(-1, *x.shape):
         nudge = eps if slip == "nudges_everything" else eps * unit
         below = point if slip in ("one_sided", "never_below") else point - nudge
-        slopes.append(
-            (f(point + nudge) - f(below)) / (eps if slip in ("one_sided", "divides_by_eps") else 2 * eps)
-        )
+        distances = {"one_sided": eps, "divides_by_eps": eps, "multiplies_by_eps": 2 / eps}
+        slopes.append((f(point + nudge) - f(below)) * (slip != "all_zero") / distances.get(slip, 2 * eps))
         point = below if slip == "not_put_back" else point
     return torch.stack(slopes).view(x.shape)
 
@@ -612,12 +666,23 @@ def plain_net(answer: Answer, draw: Draw) -> object:
 
 @mlp_backward.case(
     "a batch without the last class",
-    cause="A batch that lacks the last class goes wrong. Tell `F.one_hot` how many classes there are.",
+    cause="It goes wrong with 3 features and 4 classes, in a batch that lacks the last class. Unless it "
+    "is told their number, `F.one_hot` counts classes only up to the largest target.",
     control=plain_net,
     explains_crash=True,
 )
 def absent_class(answer: Answer, draw: Draw) -> object:
     return _compare(answer, draw(6, 3), torch.tensor([1, 0, 2, 1, 1, 0]), _net(draw, 3, 5, 4))
+
+
+@mlp_backward.case(
+    "a batch of one sample",
+    cause="A batch of one sample goes wrong. Each gradient still has the shape of its own tensor.",
+    control=absent_class,
+    explains_crash=True,
+)
+def one_sample(answer: Answer, draw: Draw) -> object:
+    return _compare(answer, draw(1, 2), torch.tensor([1]), _net(draw, 2, 5, 3), "This batch has one sample.")
 
 
 @mlp_backward.case("a sample for which z is exactly 0")
@@ -631,8 +696,8 @@ def at_the_kink(answer: Answer, draw: Draw) -> object:
 def large_logits(answer: Answer, draw: Draw) -> object:
     *others, b2 = _net(draw, 2, 5, 3)
     hint = (
-        "Logits this large overflow `exp`, and round a probability to 0, whose `log` is infinite. Use "
-        "`softmax` for the probabilities, and `F.cross_entropy` for the loss."
+        "Logits this large overflow `exp`, and round a probability to 0, whose `log` is infinite. "
+        "`softmax` and `F.cross_entropy` cope with them."
     )
     weights = [*others, b2 + torch.tensor([300.0, 0.0, -300.0])]
     return _compare(answer, draw(4, 2), torch.tensor([2, 0, 1, 1]), weights, hint)
@@ -642,7 +707,7 @@ def large_logits(answer: Answer, draw: Draw) -> object:
 def trained(answer: Answer, draw: Draw) -> object:
     (points, labels), weights = spiral(30, turns=0.6), _net(Draw(0), 2, 24, 3, dtype=torch.float64)
     x = points.double()
-    hint = "It was right in float32. Is something rounded to float32 on the way?"
+    hint = "It was right in float32. This net is larger, and in float64, whose precision it must keep."
     first_step = _compare(answer, x, labels, weights, hint)
     if answer.suspicion:
         return first_step
@@ -657,7 +722,7 @@ def trained(answer: Answer, draw: Draw) -> object:
         accuracy > 0.85, "does_not_train", "The first step is right, but 200 steps do not learn the spiral."
     )
     return _compare(
-        answer, x, labels, weights, "It was right before training. Is something kept between calls?"
+        answer, x, labels, weights, "It was right before training, but not for the trained weights."
     )
 
 

@@ -352,7 +352,7 @@ def linear_batched_weight(x, weight, grad_out):
     return grad_out @ weight, grad_out.mT @ x, grad_out.flatten(0, -2).sum(0)
 
 
-@wrong("linear_backward", "sizes_of_one")
+@wrong("linear_backward", "squeezes")
 def linear_squeezed(x, weight, grad_out):
     """squeeze drops real axes of size 1."""
     return tuple(t.squeeze() for t in linear_first(x, weight, grad_out))
@@ -576,3 +576,10 @@ def mlp_log_of_softmax(x, targets, w1, b1, w2, b2):
 def mlp_loss_item(x, targets, w1, b1, w2, b2):
     """Returns a Python float."""
     return mlp(x, targets, w1, b1, w2, b2, "item")
+
+
+@wrong("numerical_gradient", "default_step")
+def another_default_step(f, x, eps=1e-5):
+    point = x.detach().double()
+    nudges = eps * torch.eye(x.numel(), dtype=torch.float64).view(-1, *x.shape)
+    return torch.stack([(f(point + nudge) - f(point - nudge)) / (2 * eps) for nudge in nudges]).view(x.shape)
