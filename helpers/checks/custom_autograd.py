@@ -47,8 +47,8 @@ def _back(answer: Answer, out: Tensor, x: Tensor, grad_out: Tensor, **options: b
             require(not re.search(TUPLE_AS_TENSOR, str(error)), "not_unpacked", message, str(error))
             raise
     message = (
-        "An input that needs a gradient gets None. Is a `return` missing, a None out of place, or the wrong "
-        "entry of `needs_input_grad` tested?"
+        "An input that needs a gradient gets None. `backward` must return one entry for each input "
+        "of `forward`, in their order, and `needs_input_grad` has the same order."
     )
     require(found is not None, "lost_gradient", message)
     message = "Your backward writes to the incoming gradient, which other nodes may be reading too."
@@ -82,14 +82,17 @@ def _add_twins(exercise: Exercise, make: Callable[[str], type], **messages: str)
         exercise.mistake(message)(type(slip, (make(slip),), {}))
 
 
-def _add_elementwise_cases(exercise: Exercise) -> None:
+def _add_elementwise_cases(exercise: Exercise) -> Callable[..., Any]:
+    """Returns the case with any gradient, as a control for later ones."""
+
     @exercise.case("the forward pass")
     def forward_only(answer: Answer, draw: Draw) -> None:
         _apply(answer, torch.tensor([-1.5, 0.3, 2.0, -0.2]))
 
     @exercise.case(
         "a gradient of all ones",
-        cause="The values are right, but the slope is not. Look at its formula, and at what you save for it.",
+        cause="The values are right, but the gradient is not. With a `grad_out` of all ones, it is "
+        "the slope at each element.",
         control=forward_only,
     )
     def wrong_slope(answer: Answer, draw: Draw) -> object:
@@ -110,18 +113,26 @@ def _add_elementwise_cases(exercise: Exercise) -> None:
         explains_crash=True,
     )
     def other_tensors(answer: Answer, draw: Draw) -> object:
-        inputs = [draw(3, 2, 4).transpose(0, 2), draw(), draw(5, dtype=torch.float64)]
+        inputs = [
+            draw(3, 2, 4).transpose(0, 2),
+            draw(),
+            draw(5, dtype=torch.float64),
+            draw(5, dtype=torch.bfloat16),
+        ]
         return [_both_ways(answer, x, draw(*x.shape, dtype=x.dtype)) for x in inputs]
 
     @exercise.case(
         "two forward passes before any backward",
-        cause="A second call overwrites what the first one kept. Each call has a `ctx` of its own for that.",
+        cause="One call works, but its gradient goes wrong when a second call comes before its "
+        "backward. Each call has a `ctx` of its own for what it keeps.",
         control=misuses_grad_out,
     )
     def shared_between_calls(answer: Answer, draw: Draw) -> object:
         x = draw(4).requires_grad_()
         first, _ = _apply(answer, x), _apply(answer, -x)
         return {"the first call's gradient": _back(answer, first, x, draw(4))}
+
+    return misuses_grad_out
 
 
 LeanReLU = Exercise(
@@ -134,10 +145,15 @@ LeanReLU = Exercise(
         "let `grad_out` through where the comparison held. At exactly 0, it must not.",
     ],
 )
-_add_elementwise_cases(LeanReLU)
+_relu_gradient = _add_elementwise_cases(LeanReLU)
 
 
-@LeanReLU.case("an input of exactly 0")
+@LeanReLU.case(
+    "an input of exactly 0",
+    control=_relu_gradient,
+    cause="It goes wrong at an input of 0, or very close to it. The slope is 0 at exactly 0, and 1 at "
+    "any input above that.",
+)
 def at_zero(answer: Answer, draw: Draw) -> object:
     return _both_ways(answer, torch.tensor([0.0, 1e-9, -1e-9]), draw(3))
 
@@ -154,13 +170,21 @@ def _slipped_relu(slip: str) -> type:
     class Slipped(Function):
         @staticmethod
         def forward(ctx: Any, x: Tensor) -> Tensor:
-            ctx.save_for_backward({"slope_one_at_zero": x >= 0, "mask_inverted": x <= 0}.get(slip, x > 0))
+            ctx.save_for_backward(
+                {"slope_one_at_zero": x >= 0, "mask_inverted": x <= 0, "times_output": x.relu()}.get(
+                    slip, x > 0
+                )
+            )
             return x.relu()
 
         @staticmethod
         def backward(ctx: Any, grad_out: Tensor) -> Tensor:
             (mask,) = ctx.saved_tensors
-            results = {"ignores_grad_out": mask.to(grad_out.dtype), "relu_of_gradient": grad_out.relu()}
+            results = {
+                "ignores_grad_out": mask.to(grad_out.dtype),
+                "relu_of_gradient": grad_out.relu(),
+                "not_masked": grad_out.clone(),
+            }
             return results.get(slip, grad_out * mask)
 
     return Slipped
@@ -172,6 +196,8 @@ _add_twins(
     slope_one_at_zero="At exactly 0 you let the gradient through. PyTorch's slope there is 0.",
     mask_inverted="The gradient gets through where the input was negative, and is blocked elsewhere.",
     ignores_grad_out="You return the slope alone. Backward returns `grad_out` times the slope.",
+    not_masked="The gradient gets through everywhere, also where the input was negative.",
+    times_output="You multiply the gradient by the output. The slope of ReLU is only ever 0 or 1.",
     relu_of_gradient="You apply ReLU to the gradient. The gate is set by the forward input.",
 )
 
@@ -212,7 +238,8 @@ def output_alone(answer: Answer, draw: Draw) -> None:
 
 @LeanSigmoid.case(
     "the second derivative",
-    cause="The second derivative is wrong. Is part of your backward detached, or under `no_grad`?",
+    cause="The gradient is right, but its own gradient is not. With `create_graph=True`, autograd "
+    "records your backward, and every factor in it must stay in the graph.",
     control=output_alone,
 )
 def second_derivative(answer: Answer, draw: Draw) -> object:
@@ -238,7 +265,8 @@ def _slipped_sigmoid(slip: str) -> type:
         def backward(ctx: Any, grad_out: Tensor) -> Tensor:
             (saved,) = ctx.saved_tensors
             s = saved.sigmoid() if slip == "sigmoid_twice" else saved
-            slope = 1 - s**2 if slip == "slope_of_tanh" else s * (1 - s)
+            slopes = {"slope_of_tanh": 1 - s**2, "slope_is_output": s, "slope_is_rest": 1 - s}
+            slope = slopes.get(slip, s * (1 - s))
             return slope if slip == "ignores_grad_out" else grad_out * slope
 
     return Slipped
@@ -250,6 +278,8 @@ _add_twins(
     mirrored="Your forward pass falls where the sigmoid rises. The exponent is -x.",
     slope_from_input="You put the input into the formula for the slope, where the output belongs.",
     sigmoid_twice="In backward you apply the sigmoid to the saved output, which is the sigmoid already.",
+    slope_is_output="You take the output itself for the slope. It is only one of two factors.",
+    slope_is_rest="You take 1 - out for the slope. It is only one of two factors.",
     slope_of_tanh="1 - out² is the slope of tanh. The sigmoid's is another.",
     ignores_grad_out="You return the slope alone. Backward returns `grad_out` times the slope.",
 )
@@ -291,11 +321,21 @@ def lacks_grad_out(answer: Answer, draw: Draw) -> object:
 
 @TanhGate.case(
     "another sharpness",
-    cause="It is right only for a sharpness of 1. The chain rule goes on inside the tanh.",
+    cause="It is right for a sharpness of 1, but not for others. The chain rule goes on inside the tanh.",
     control=lacks_grad_out,
 )
 def lacks_sharpness(answer: Answer, draw: Draw) -> object:
-    return [_gated(answer, draw, draw(4), 2.5), _gated(answer, draw, draw(2, 3, dtype=torch.float64), -0.7)]
+    return [_gated(answer, draw, draw(4), sharpness) for sharpness in (2.5, -0.7, 0.0)]
+
+
+@TanhGate.case(
+    "a float64 matrix",
+    cause="A float32 vector works, but a float64 matrix does not.",
+    control=lacks_sharpness,
+    explains_crash=True,
+)
+def gated_matrix(answer: Answer, draw: Draw) -> object:
+    return _gated(answer, draw, draw(2, 3, dtype=torch.float64), -0.7)
 
 
 @TanhGate.case(
@@ -388,8 +428,8 @@ def ties(answer: Answer, draw: Draw) -> None:
 
 @straight_through_round.case(
     "values that a float cannot hold exactly",
-    cause="Your results are not exactly whole. Something is added and taken away again, and the sum in "
-    "between is rounded.",
+    cause="Values such as 0.25 come out right, but not those such as 1.1. The result must equal "
+    "`torch.round(x)` exactly, and a float is rounded after every `+` and `-`.",
     control=plain_values,
     tolerance=0.0,
 )
@@ -445,6 +485,7 @@ def gradient_everywhere(answer: Answer, draw: Draw) -> object:
 def other_inputs(answer: Answer, draw: Draw) -> object:
     precise = torch.tensor([2.5 + 1e-10, 1e9 + 0.7], dtype=torch.float64)
     inputs = [draw(3, 2, 4).transpose(0, 2), draw(), draw(0, 3), precise, 3 * draw(5, dtype=torch.bfloat16)]
+    inputs.append(torch.tensor([0.3, -2.5, 1023.5, 6e4], dtype=torch.float16))
     return [_rounded(answer, x, draw(*x.shape, dtype=x.dtype)) for x in inputs]
 
 
@@ -462,10 +503,12 @@ class _Overridden(Function):
 @straight_through_round.slips(
     rounds_down="You round down. `torch.round` goes to the nearest whole number.",
     truncates="You cut off the fraction. `torch.round` goes to the nearest whole number.",
-    not_rounded="Your result is `x` itself. If you use `detach`, are the two roles swapped?",
+    not_rounded="Your result has the values of `x`, not rounded. The value has to be that of "
+    "`torch.round(x)`, and only the gradient that of `x`.",
     ties_go_up="You round every tie upwards. `torch.round` takes it to the even neighbour.",
     ties_go_outwards="You round every tie away from zero. `torch.round` takes it to the even neighbour.",
-    zero_gradient="The gradient is 0, which is the true slope of rounding. It has to be replaced.",
+    zero_gradient="The gradient is 0, as the true slope of rounding is. The incoming gradient has to pass "
+    "in its place.",
     constant_gradient="Your gradient is always 1. That is the slope: backward returns `grad_out` times it.",
     rounds_gradient="You round the gradient too. It should pass unchanged.",
     clamps_gradient="You clamp the gradient to ±1. It should pass unchanged.",
@@ -586,13 +629,36 @@ def images(answer: Answer, draw: Draw) -> object:
 
 @gradient_penalty.case(
     "a critic that transposes its images",
-    cause="A gradient that is not contiguous goes wrong. `view` cannot handle every layout; `flatten` can.",
+    cause="It goes wrong when the gradient is not contiguous. `view` cannot handle every layout; "
+    "`flatten` can.",
     control=images,
     explains_crash=True,
     tolerance=1e-4,
 )
 def strided_slopes(answer: Answer, draw: Draw) -> object:
     return _penalised(answer, draw, 0.3 * draw(4, 3, 5), turns=True)
+
+
+@gradient_penalty.case(
+    "samples that are a transposed view",
+    cause="It goes wrong when `x` is not contiguous. `view` cannot handle every layout; `flatten` can.",
+    control=images,
+    explains_crash=True,
+    tolerance=1e-4,
+)
+def strided_samples(answer: Answer, draw: Draw) -> object:
+    return _penalised(answer, draw, 0.3 * draw(4, 5, 3).mT)
+
+
+@gradient_penalty.case(
+    "one sample, and samples of one number",
+    cause="An axis of size 1 goes wrong. The first axis is still that of the samples.",
+    control=plain_data,
+    explains_crash=True,
+    tolerance=1e-4,
+)
+def sizes_of_one(answer: Answer, draw: Draw) -> object:
+    return [_penalised(answer, draw, draw(*shape)) for shape in [(1, 3), (4, 1)]]
 
 
 @gradient_penalty.case(
@@ -614,6 +680,8 @@ def flat_critic(answer: Answer, draw: Draw) -> object:
     not_squared="The distance from 1 is not squared.",
     summed="You sum over the samples. Their mean is wanted.",
     mean_before_square="You average the lengths first, so that long and short ones cancel. Square first.",
+    absolute_distance="You take the absolute distance from 1. It is to be squared.",
+    square_minus_one="You square the length and then take 1 off. It is the difference that is squared.",
 )
 def slipped_penalty(slip: str, critic: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     x = x.detach().requires_grad_()
@@ -625,7 +693,12 @@ def slipped_penalty(slip: str, critic: Callable[[Tensor], Tensor], x: Tensor) ->
         "squared_length": slopes.square().sum(1),
         "mean_before_square": slopes.norm(dim=1).mean(),
     }.get(slip, slopes.norm(dim=1))
-    costs = {"target_zero": lengths**2, "not_squared": lengths - 1}.get(slip, (lengths - 1) ** 2)
+    costs = {
+        "target_zero": lengths**2,
+        "not_squared": lengths - 1,
+        "absolute_distance": (lengths - 1).abs(),
+        "square_minus_one": lengths**2 - 1,
+    }.get(slip, (lengths - 1) ** 2)
     return costs.sum() if slip == "summed" else costs.mean()
 
 
@@ -682,7 +755,13 @@ def regression(answer: Answer, draw: Draw) -> object:
     return _each(answer, *_regression(draw, 5))
 
 
-@per_sample_gradients.case("a classifier that flattens its images")
+@per_sample_gradients.case(
+    "a classifier that flattens its images",
+    cause="A regression works, but not a classifier. Its samples have two axes, each target is a single "
+    "class number, and its weights have other names.",
+    control=regression,
+    explains_crash=True,
+)
 def classifier(answer: Answer, draw: Draw) -> object:
     weights = {"first": draw(6, 7) / 3, "second": draw(7, 4)}
     return _each(answer, image_loss, weights, draw(5, 2, 3), draw.integers(4, 5))

@@ -674,3 +674,10 @@ def samples_flag(loss_fn, weights, x, y):
 def samples_swapped(loss_fn, weights, x, y):
     """grad round vmap."""
     return func.grad(func.vmap(loss_fn, in_dims=(None, 0, 0)))(weights, x[:, None], y[:, None])
+
+
+@wrong("gradient_penalty", "sizes_of_one")
+def squeezes_the_slopes(critic, x):
+    x = x.detach().requires_grad_()
+    (slopes,) = torch.autograd.grad(critic(x).sum(), x, create_graph=True)
+    return ((slopes.flatten(1).squeeze().norm(dim=-1) - 1) ** 2).mean()
