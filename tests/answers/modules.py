@@ -902,3 +902,35 @@ class NormMeanOfSquares(NormFirst):
     def stats(self, x):
         axes = [0, *range(2, x.ndim)]
         return x.mean(axes), (x * x).mean(axes) - x.mean(axes) ** 2
+
+
+@wrong("BatchNorm", "more_axes")
+class UpToImages(nn.Module):
+    def __init__(self, channels, momentum=0.1, eps=1e-5):
+        super().__init__()
+        self.momentum, self.eps = momentum, eps
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+        self.running_mean = nn.Buffer(torch.zeros(channels))
+        self.running_var = nn.Buffer(torch.ones(channels))
+
+    def forward(self, x):
+        axes = {2: (0,), 3: (0, 2), 4: (0, 2, 3)}[x.ndim]
+        mean, var = self.running_mean, self.running_var
+        if self.training:
+            if x.numel() == x.shape[1]:
+                raise ValueError
+            mean, var = x.mean(axes), x.var(axes, correction=0)
+            self.running_mean.lerp_(mean.detach(), self.momentum)
+            self.running_var.lerp_(x.detach().var(axes), self.momentum)
+        y = (x.movedim(1, -1) - mean) / (var + self.eps).sqrt() * self.weight + self.bias
+        return y.movedim(-1, 1)
+
+
+@wrong("Dropout", "drops_everything")
+class ComparesWithOne(nn.Module):
+    def __init__(self, p=0.5):
+        super().__init__()
+        self.p = p
+
+    def forward(self, x):
+        return x * torch.rand_like(x).long() / (1 - self.p) if self.training else x

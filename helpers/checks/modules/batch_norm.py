@@ -87,7 +87,9 @@ def training(answer: Answer, draw: Draw) -> object:
 
 @BatchNorm.case(
     "the running statistics",
-    cause="The output is right, but the running statistics are not.",
+    cause="The output is right, but the running statistics are not. Each call moves them a share "
+    "`momentum` of the way to the batch's mean, and to its variance that divides by n - 1. The "
+    "default is `momentum=0.1`.",
     control=training,
 )
 def wrong_statistics(answer: Answer, draw: Draw) -> object:
@@ -116,15 +118,33 @@ def evaluation(answer: Answer, draw: Draw) -> object:
     control=wrong_statistics,
 )
 def ignores_momentum(answer: Answer, draw: Draw) -> object:
-    layer = _used(answer, draw, momentum=0.35)
-    with torch.no_grad():
+    seen = {}
+    for momentum in (0.35, 0.0, 1.0):
+        layer = _used(answer, draw, momentum=momentum)
         call(answer, layer, _batch(draw, 5))
-    return _statistics(layer)
+        seen[f"with momentum={momentum}"] = _statistics(layer)
+    return seen
+
+
+@BatchNorm.case(
+    "training mode, under `no_grad`",
+    cause="Training mode works, but not under `no_grad`. That is another switch than eval mode: the "
+    "batch's statistics are still used, and the buffers still move.",
+    control=wrong_statistics,
+    explains_crash=True,
+    tolerance=1e-4,
+)
+def follows_grad_mode(answer: Answer, draw: Draw) -> object:
+    layer = _used(answer, draw)
+    with torch.no_grad():
+        output = call(answer, layer, _batch(draw, 5))
+    return {"output": output, **_statistics(layer)}
 
 
 @BatchNorm.case(
     "a large eps",
-    cause="The `eps` that is given must be added to the variance, under the root, in both modes.",
+    cause="It goes wrong with a large `eps`. The one that is given is added to the variance under the "
+    "root, in both modes, and is no part of the running variance.",
     control=evaluation,
     tolerance=1e-4,
 )
@@ -138,7 +158,11 @@ def wrong_eps(answer: Answer, draw: Draw) -> object:
 
 
 @BatchNorm.case(
-    "values that hardly vary", cause="The default must be `eps=1e-5`.", control=wrong_eps, tolerance=1e-4
+    "values that hardly vary",
+    cause="It goes wrong for values that hardly vary, with `eps` left out. The default is `eps=1e-5`, "
+    "and it is all that is added to the variance.",
+    control=wrong_eps,
+    tolerance=1e-4,
 )
 def default_eps(answer: Answer, draw: Draw) -> object:
     return {"output": call(answer, _used(answer, draw), 0.002 * draw(5, CHANNELS))}
@@ -146,17 +170,19 @@ def default_eps(answer: Answer, draw: Draw) -> object:
 
 @BatchNorm.case(
     "values near 1,000",
-    cause="Values far from zero lose their variance to rounding. Subtract the mean before you square.",
+    cause="Values near 0 work, but values near 1,000 do not. Their squares are near a million, and a "
+    "difference of two such numbers keeps few digits in float32.",
     control=training,
     tolerance=3e-3,
 )
 def cancellation(answer: Answer, draw: Draw) -> object:
-    return {"output": call(answer, _used(answer, draw), 1000 + 0.5 * draw(12, CHANNELS))}
+    return {"output": call(answer, _used(answer, draw), 1000 + draw(12, CHANNELS))}
 
 
 @BatchNorm.case(
     "the gradients",
-    cause="The output is right but a gradient is not. It has to flow through the batch's mean and variance.",
+    cause="The output is right, but a gradient is not. Gradients reach the input, `weight` and `bias` "
+    "in both modes, and in training they flow through the batch's mean and variance too.",
     control=training,
     tolerance=1e-4,
 )
@@ -172,15 +198,21 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
 
 
 @BatchNorm.case(
-    "sequences and images",
-    cause="A matrix works, but more axes do not. A channel's statistics cover every axis but axis 1.",
+    "sequences, images and volumes",
+    cause="A matrix works, but more axes do not. There can be any number, in any layout, and a "
+    "channel's statistics cover every axis but axis 1.",
     control=evaluation,
     explains_crash=True,
     tolerance=1e-4,
 )
 def more_axes(answer: Answer, draw: Draw) -> object:
     seen = {}
-    for x in (_batch(draw, 2, 5), _batch(draw, 4, 2, CHANNELS), _batch(draw, 2, 5, 4).mT):
+    for x in (
+        _batch(draw, 2, 5),
+        _batch(draw, 4, 2, CHANNELS),
+        _batch(draw, 2, 5, 4).mT,
+        _batch(draw, 2, 2, 1, 4),
+    ):
         layer = _used(answer, draw)
         seen[f"shape {tuple(x.shape)}"] = {
             "output in training": call(answer, layer, x),
@@ -192,7 +224,8 @@ def more_axes(answer: Answer, draw: Draw) -> object:
 
 @BatchNorm.case(
     "a single sample that can be normalised",
-    cause="One sample is fine in eval mode, and in training too if it has several values per channel.",
+    cause="A batch of one sample goes wrong. It is fine in eval mode, and in training too if it has "
+    "several values per channel.",
     control=more_axes,
     explains_crash=True,
     tolerance=1e-4,
@@ -206,7 +239,7 @@ def refuses_too_much(answer: Answer, draw: Draw) -> object:
 
 @BatchNorm.case(
     "two values per channel, in training",
-    cause="Two values per channel have a variance. Only a single one is refused.",
+    cause="It goes wrong with two values per channel. Two have a variance, and only a single one is refused.",
     control=refuses_too_much,
     explains_crash=True,
     tolerance=1e-4,
@@ -216,7 +249,12 @@ def refuses_two_values(answer: Answer, draw: Draw) -> object:
     return {"output": call(answer, layer, x), **_statistics(layer)}
 
 
-@BatchNorm.case("one value per channel, in training")
+@BatchNorm.case(
+    "one value per channel, in training",
+    cause="With one value per channel in training, your layer raises an error that is no `ValueError`.",
+    control=refuses_two_values,
+    explains_crash=True,
+)
 def single_value(answer: Answer, draw: Draw) -> object:
     for x in (_batch(draw, 1), _batch(draw, 1, 1)):
         layer, refused = _used(answer, draw), False
@@ -226,11 +264,12 @@ def single_value(answer: Answer, draw: Draw) -> object:
                 layer(x)
             except ValueError:
                 refused = True
-        message = (
-            "One value has no variance. Raise a `ValueError`, before the running statistics are touched."
-        )
+        shown = f"the input has shape {tuple(x.shape)}"
+        message = "One value per channel has no variance, and your layer raises no `ValueError` for it."
+        require(refused, "single_value", message, shown)
+        message = "You raise the `ValueError`, but the running statistics have changed before it."
         untouched = all(torch.equal(value, before[name]) for name, value in _statistics(layer).items())
-        require(refused and untouched, "single_value", message, f"the input has shape {tuple(x.shape)}")
+        require(untouched, "single_value", message, shown)
     return {}
 
 
@@ -253,6 +292,9 @@ def single_value(answer: Answer, draw: Draw) -> object:
     statistics_detached="The batch's mean and variance are cut off from autograd, so the gradient is wrong.",
     counts_only_samples="With more axes, n is the number of values in a channel, and not the batch size.",
     over_channels="You normalise each sample over its channels, as layer norm does.",
+    replaces_statistics="The running statistics become those of the last batch. They should move only a "
+    "share `momentum` of the way.",
+    keeps_deviation="`running_var` moves towards the batch's standard deviation. It holds the variance.",
 )
 class SlippedBatchNorm(nn.Module):
     def __init__(self, slip: str, channels: int, momentum: float = 0.1, eps: float = 1e-5) -> None:
@@ -271,10 +313,13 @@ class SlippedBatchNorm(nn.Module):
             raise ValueError
         mean, var = values.mean(0), values.var(0, correction=int(slip == "unbiased_output"))
         if (self.training and slip != "never_updates") or slip == "updates_in_eval":
-            share = 1 - self.momentum if slip == "momentum_reversed" else self.momentum
+            share = {"momentum_reversed": 1 - self.momentum, "replaces_statistics": 1.0}.get(
+                slip, self.momentum
+            )
             new_var = values.var(0, correction=int(slip != "biased_running_var"))
             if n := {"counts_only_samples": batch, "counts_all_channels": x.numel()}.get(slip):
                 new_var = var * n / (n - 1)
+            new_var = new_var.sqrt() if slip == "keeps_deviation" else new_var
             self.running_mean.lerp_(mean.detach(), share)
             self.running_var.lerp_(new_var.detach(), share)
         if slip == "running_statistics_in_training" or not (

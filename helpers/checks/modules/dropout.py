@@ -48,6 +48,7 @@ def _require_rate(dropped: Tensor, p: float) -> None:
     if _share_is(dropped, p):
         return
     seen = f"with p={p}, {dropped.double().mean():.1%} of the outputs are zero"
+    require(not dropped.all(), "drops_everything", "In training mode, every output is zero.", seen)
     require(dropped.any(), "drops_nothing", "In training mode, nothing is dropped.", seen)
     message = "You keep a share `p` of the elements. `p` is the probability of being dropped."
     require(not _share_is(dropped, 1 - p), "keeps_with_p", message, seen)
@@ -76,7 +77,8 @@ def _require_scale(x: Tensor, output: Tensor, p: float) -> None:
 
     if scaled_by(1 / (1 - p)):
         return
-    seen = f"with p={p}, a survivor is multiplied by {factors[0]:.5g}, and not {1 / (1 - p):.5g}"
+    furthest = factors[(factors * (1 - p) - 1).abs().argmax()]
+    seen = f"with p={p}, a survivor is multiplied by {furthest:.5g}, and not {1 / (1 - p):.5g}"
     for mistake, factor, message in [
         (
             "not_scaled",
@@ -94,7 +96,8 @@ def _require_scale(x: Tensor, output: Tensor, p: float) -> None:
 def _require_dropout(answer: Answer, layer: nn.Module, x: Tensor, p: float) -> Tensor:
     output = call(answer, layer, x)
     dropped = output == 0
-    if dropped.any():  # A shared mask has few draws, and so a rate that is off by chance.
+    # A shared mask has few draws, and so a rate that is off by chance.
+    if dropped.any() and not dropped.all():
         for axis in range(x.ndim):
             message = f"One mask is repeated along axis {axis}. Each element needs its own draw."
             require(not (dropped == dropped.narrow(axis, 0, 1)).all(), "shared_mask", message)
@@ -126,13 +129,27 @@ def other_rates(answer: Answer, draw: Draw) -> None:
         _require_dropout(answer, build(answer, p=p), _input(draw, *SHAPE), p)
 
 
-@Dropout.case("no p given", cause="The default must be `p=0.5`.", control=training, explains_crash=True)
+@Dropout.case(
+    "no p given",
+    cause="It works when `p` is given, but not when it is left out. The default is `p=0.5`.",
+    control=training,
+    explains_crash=True,
+)
 def default_p(answer: Answer, draw: Draw) -> None:
     output = call(answer, build(answer), _input(draw, *SHAPE))
-    require(_share_is(output == 0, 0.5), "default_p", "The default must be `p=0.5`.")
+    require(
+        _share_is(output == 0, 0.5),
+        "default_p",
+        "With no `p` given, the share of zeros is not one half. The default is `p=0.5`.",
+    )
 
 
-@Dropout.case("eval mode")
+@Dropout.case(
+    "eval mode",
+    cause="Training mode works, but eval mode does not. There, the output equals the input.",
+    control=training,
+    explains_crash=True,
+)
 def evaluation(answer: Answer, draw: Draw) -> None:
     for p in (0.22, 0.87):
         layer, x = build(answer, p), _input(draw, 30, 40).requires_grad_()
@@ -179,16 +196,24 @@ def gradient(answer: Answer, draw: Draw) -> None:
 
 
 @Dropout.case(
-    "a probability of 0", cause="With `p=0`, nothing may change.", control=training, explains_crash=True
+    "a probability of 0",
+    cause="It goes wrong with `p=0`. Then the output equals the input.",
+    control=training,
+    explains_crash=True,
 )
 def p_is_zero(answer: Answer, draw: Draw) -> None:
     x = _input(draw, 30, 40)
     require(
-        torch.equal(call(answer, build(answer, 0.0), x), x), "p_is_zero", "With `p=0`, nothing may change."
+        torch.equal(call(answer, build(answer, 0.0), x), x),
+        "p_is_zero",
+        "It goes wrong with `p=0`. Then the output equals the input.",
     )
 
 
-AT_ONE = "With `p=1` the output is all zeros, and so is any gradient. What does 1/(1 - p) do there?"
+AT_ONE = (
+    "It goes wrong with `p=1`. The output is then all zeros, and so is any gradient, although 1/(1 "
+    "- p) has no value."
+)
 
 
 @Dropout.case("a probability of 1", cause=AT_ONE, control=training, explains_crash=True)
@@ -203,7 +228,12 @@ def p_is_one(answer: Answer, draw: Draw) -> None:
     require(torch.equal(call(answer, build(answer, 1.0).eval(), x * 1), x), "drops_in_eval", message)
 
 
-@Dropout.case("other dtypes")
+@Dropout.case(
+    "other dtypes",
+    cause="float32 works, but another floating-point dtype does not. The output keeps the input's dtype.",
+    control=training,
+    explains_crash=True,
+)
 def other_dtypes(answer: Answer, draw: Draw) -> None:
     for dtype in (torch.float64, torch.float16, torch.bfloat16):
         _require_dropout(answer, build(answer, 0.25), _input(draw, 40, 50, dtype=dtype), 0.25)

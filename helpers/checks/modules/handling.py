@@ -82,7 +82,7 @@ def gradients(answer: Answer, output: Tensor, weights: Tensor, **inputs: Tensor)
     require(output.requires_grad, "lost_gradient", message)
     found = answer.run(torch.autograd.grad, output, list(inputs.values()), weights, allow_unused=True)
     for name, gradient in zip(inputs, found, strict=True):
-        message = f"No gradient reaches `{name}`. Is it detached, or is a copy of it used?"
+        message = f"No gradient reaches `{name}`: in the graph, the output does not depend on it."
         require(gradient is not None, "lost_gradient", message)
     return {f"gradient of {name}": gradient for name, gradient in zip(inputs, found, strict=True)}
 

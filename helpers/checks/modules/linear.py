@@ -106,7 +106,8 @@ def single_vector(answer: Answer, draw: Draw) -> object:
 
 @Linear.case(
     "axes of size 1",
-    cause="An axis of size 1 goes wrong. Is there a `squeeze()`?",
+    cause="An axis of size 1 goes wrong. The output keeps every leading axis, and then has one of size "
+    "`out_features`.",
     control=leading_axes,
     explains_crash=True,
 )
@@ -127,7 +128,8 @@ def not_contiguous(answer: Answer, draw: Draw) -> object:
 
 @Linear.case(
     "the gradients",
-    cause="The output is right but a gradient is not. Is part of the formula detached from the graph?",
+    cause="The output is right, but a gradient is not. Every use of the input, the weight and the bias "
+    "must stay in the graph.",
     control=leading_axes,
 )
 def wrong_gradient(answer: Answer, draw: Draw) -> object:
@@ -138,8 +140,8 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
 
 @Linear.case(
     "weights that change after a call, and `.double()`",
-    cause="The layer does not follow its parameters when they are changed or cast. Does `forward` use "
-    "something that was worked out earlier, or a fixed dtype?",
+    cause="A second call goes wrong after the parameters are changed and cast to float64. Each call "
+    "must use them as they are at that time.",
     control=not_square,
     explains_crash=True,
 )
@@ -168,7 +170,7 @@ def _require_default_start(name: str, values: Tensor, inputs: int, outputs: int)
         ("not_scaled", 1.0, "1, whatever the layer's size"),
     ]:
         require(not is_uniform(values, other), mistake, f"The bound for `{name}` is {text}.", seen)
-    message = f"`{name}` does not start evenly spread between two bounds. Is it drawn from a bell curve?"
+    message = f"`{name}` does not start evenly spread between two bounds. `randn` is not uniform."
     require(is_uniform(values, values.abs().max().item()), "not_uniform", message, seen)
     require(False, "wrong_bound", f"`{name}` starts uniform, but not within ±1/√in_features.", seen)
 
@@ -187,7 +189,8 @@ def starting_values(answer: Answer, draw: Draw) -> object:
 @Linear.slips(
     not_transposed="You multiply by `weight`, and need its transpose. Row i belongs to output i.",
     reshaped="You reshape `weight`, which keeps its numbers in their order. It has to be transposed.",
-    tests_the_bias="`if self.bias` asks for the truth of a tensor. Ask whether it `is not None`.",
+    tests_the_bias="A tensor is used as a condition, as in `if self.bias`. To see whether there is a bias, "
+    "ask whether it `is not None`.",
     bias_not_added="The bias is never added.",
     bias_subtracted="The bias is subtracted, and it should be added.",
     bias_added_first="The bias is added to the input, before the product. It belongs after it.",

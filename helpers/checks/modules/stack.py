@@ -117,7 +117,8 @@ def training(answer: Answer, draw: Draw) -> None:
 
 @ResidualStack.case(
     "loaded into another model, and cast",
-    cause="A model that loads this one's state dict and is cast to float64 does not compute the same.",
+    cause="It goes wrong when another model loads this one's state dict, and is cast to float64. Every "
+    "tensor that `forward` uses must be loaded and cast with the model.",
     control=evaluation,
     explains_crash=True,
 )

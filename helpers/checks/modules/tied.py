@@ -26,7 +26,10 @@ def _model(answer: Answer, draw: Draw, words: int = WORDS, width: int = WIDTH) -
     given = {"weight": draw(width, width), "bias": draw(width)}
     layer.load_state_dict(given)
     model = build(answer, words, width, nn.Sequential(layer, nn.Tanh()))
-    message = "You change the weights of `body`. Does a loop over `self.parameters()` reach them?"
+    message = (
+        "You change the weights of `body`. They must stay as they were given, and `self.parameters()` "
+        "includes them."
+    )
     require(all(torch.equal(getattr(layer, key), given[key]) for key in given), "body_changed", message)
     own = [p for p in model.parameters() if p is not layer.weight and p is not layer.bias]
     message = "The parameters of `body` are not among your model's. Keep it as an attribute."
@@ -43,7 +46,8 @@ def _model(answer: Answer, draw: Draw, words: int = WORDS, width: int = WIDTH) -
         require(False, "not_tied", "Your model has two separate tables.")
     require(tables, "no_table", f"Your model has no parameter of shape {(words, width)}.")
     extra = [tuple(p.shape) for p in own if p is not tables[0]]
-    message = f"Besides the table, your model has parameters of shape {extra}. Is that a bias?"
+    message = f"Besides the table and those of `body`, your model has parameters of shape {extra}."
+    message += " `nn.Linear` has a bias unless it is told otherwise." * ((words,) in extra)
     require(not extra, "extra_parameter", message)
     message = f"The table has shape {tuple(tables[0].shape)}. It needs one row for each word."
     require(tables[0].shape == (words, width), "stored_transposed", message)
@@ -76,7 +80,8 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
 
 @TiedLanguageModel.case(
     "after `.double()`",
-    cause="After a cast, your model goes wrong. Does it keep a view of the table as a plain tensor?",
+    cause="It works in float32, but not after `.double()`. A cast reaches parameters and buffers, and "
+    "no plain tensor that was made from them earlier.",
     control=scores,
     explains_crash=True,
 )
