@@ -51,7 +51,13 @@ def rows(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 3), dim=1)
 
 
-@softmax.case("the rows of a wide matrix")
+@softmax.case(
+    "the rows of a wide matrix",
+    cause="A square matrix works, but a wide one does not. Each row is divided by its own sum, and in "
+    "broadcasting a vector lines up with the columns.",
+    control=rows,
+    explains_crash=True,
+)
 def wide(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 5), dim=1)
 
@@ -90,7 +96,10 @@ def negative_dim(answer: Answer, draw: Draw) -> None:
 
 
 @softmax.case(
-    "no dim given", cause="The default must be `dim=-1`.", control=negative_dim, explains_crash=True
+    "no dim given",
+    cause="It works when `dim` is given, but not when it is left out. The default is `dim=-1`.",
+    control=negative_dim,
+    explains_crash=True,
 )
 def default_dim(answer: Answer, draw: Draw) -> None:
     answer(draw(2, 3, 5))
@@ -119,7 +128,8 @@ def large_scores(answer: Answer, draw: Draw) -> None:
 
 @softmax.case(
     "very negative scores",
-    cause="When all its scores are very negative, a row underflows. The shift must work upwards too.",
+    cause="Large scores work, but a row in which all are very negative does not. In float32, `exp` "
+    "gives 0 below about -100.",
     control=large_scores,
     tolerance=AT_1E4,
 )
@@ -152,7 +162,8 @@ def distant_rows(answer: Answer, draw: Draw) -> None:
 
 @softmax.case(
     "axes of size 1 and 0",
-    cause="An axis of size 1 or 0 goes wrong. Is there a `squeeze()`, or a reduction over the whole tensor?",
+    cause="An axis of size 1 or 0 goes wrong. The result always has the shape of `x`, and an axis other "
+    "than `dim` may be empty.",
     control=negative_dim,
     explains_crash=True,
 )
@@ -174,7 +185,8 @@ def masked(answer: Answer, draw: Draw) -> None:
 
 @softmax.case(
     "float64",
-    cause="In float64 your result is not accurate to float64. Is there a cast, or a small constant added?",
+    cause="float32 works, but float64 does not. The result keeps the input's dtype, and must then be "
+    "right to 7 decimal places.",
     control=wide,
 )
 def double_precision(answer: Answer, draw: Draw) -> None:
@@ -182,7 +194,12 @@ def double_precision(answer: Answer, draw: Draw) -> None:
     answer(torch.tensor([0.0, -14.0, -15.0, -30.0], dtype=torch.float64))
 
 
-@softmax.case("16-bit floats", cause="16-bit floats go wrong.", control=wide, explains_crash=True)
+@softmax.case(
+    "16-bit floats",
+    cause="float32 and float64 work, but a 16-bit dtype does not. The result keeps the input's dtype.",
+    control=wide,
+    explains_crash=True,
+)
 def half_precision(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 5, dtype=torch.float16))
     answer(draw(3, 5, dtype=torch.bfloat16))
@@ -195,7 +212,8 @@ def _softmax_gradient(answer: Answer, draw: Draw, x: Tensor, dim: int = -1) -> d
 
 @softmax.case(
     "the gradient",
-    cause="The values are right but the gradient is not. Is part of the formula detached from the graph?",
+    cause="The values are right, but the gradient is not. Every score affects every probability of its "
+    "row, through the sum, also where two scores tie for the maximum.",
     control=wide,
     explains_crash=True,
 )
@@ -206,8 +224,8 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
 
 @softmax.case(
     "the gradient with large and masked scores",
-    cause="The gradient breaks at large or masked scores. "
-    "An inf in any branch, even an unused one, does that.",
+    cause="The gradient is right for small scores, but not for large or masked ones. Backward goes "
+    "through every branch, even an unused one, and 0 × inf is NaN.",
     control=wrong_gradient,
     tolerance=2 * AT_1E4,
 )
@@ -216,7 +234,7 @@ def masked_gradient(answer: Answer, draw: Draw) -> object:
 
 
 @softmax.slips(
-    no_shift="You exponentiate the raw scores, and in float32 `exp` overflows above 88. "
+    no_shift="Your results are those of `exp` on the raw scores, and in float32 that overflows above 88. "
     "Shift each row first.",
     global_maximum="You subtract one maximum from the whole tensor, so a smaller row underflows to 0/0.",
     shifts_by_mean="You shift by the mean. A score far above it still overflows, and -inf makes "
@@ -237,6 +255,8 @@ def masked_gradient(answer: Answer, draw: Draw) -> object:
     detached_sum="The sum is detached from the graph, so the gradient lacks the part that "
     "couples the scores.",
     epsilon="You add a small constant to the sum. After the shift the sum is at least 1: it needs no guard.",
+    squeezes="An axis of size 1 is missing from your result. `squeeze()` with no `dim` removes every such "
+    "axis.",
 )
 def slipped_softmax(slip: str, x: Tensor, dim: int = -1) -> Tensor:
     dim = -1 if slip == "ignores_dim" else dim
@@ -259,6 +279,8 @@ def slipped_softmax(slip: str, x: Tensor, dim: int = -1) -> Tensor:
         "detached_sum": total.detach(),
         "epsilon": total + 1e-6,
     }
+    if slip == "squeezes":
+        return (weights / total).squeeze()
     return x - peak - total.log() if slip == "log_probabilities" else weights / totals.get(slip, total)
 
 
@@ -385,22 +407,28 @@ def sure_and_wrong(answer: Answer, draw: Draw) -> object:
     double_softmax="The loss still gets probabilities. `F.cross_entropy` applies softmax itself.",
     logit_as_confidence="The loss is right now, but the confidence is a raw logit and no longer a "
     "probability.",
-    log_of_softmax="You take the log of a softmax. A probability that underflows to 0 makes the "
-    "loss infinite.",
+    log_of_softmax="The loss is not finite when a probability underflows to 0, as happens with the log of "
+    "a softmax. `log_softmax` never forms the probability.",
     nll_of_probabilities="`nll_loss` takes no logarithm itself. "
     "You give it probabilities, so the loss is -p.",
     target_confidence="You report the probability of the true class. It should be that of the top choice.",
+    log_confidence="The confidence is a log-probability. It should be the probability itself.",
+    summed_loss="The loss is the sum over the batch. Its mean is wanted.",
+    softmax_over_batch="For the confidence, your softmax runs over the batch. It belongs along the classes.",
 )
 def slipped_confidence(slip: str, model: nn.Module, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     logits = model(x)
     probabilities = logits.softmax(-1)
     losses = {
+        "summed_loss": F.cross_entropy(logits, targets, reduction="sum"),
         "double_softmax": F.cross_entropy(probabilities, targets),
         "log_of_softmax": F.nll_loss(probabilities.log(), targets),
         "nll_of_probabilities": F.nll_loss(probabilities, targets),
     }
     confidences = {
         "logit_as_confidence": logits.amax(-1),
+        "log_confidence": logits.log_softmax(-1).amax(-1),
+        "softmax_over_batch": logits.softmax(0).amax(-1),
         "target_confidence": probabilities[range(len(x)), targets],
     }
     return losses.get(slip, F.cross_entropy(logits, targets)), confidences.get(
@@ -440,7 +468,8 @@ def small_batch(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "a batch of one",
-    cause="A batch of one sample goes wrong. Does a bare `squeeze()` remove the batch axis?",
+    cause="Larger batches work, but a batch of one sample does not. Its logits still have two axes, and "
+    "its targets one.",
     control=small_batch,
     explains_crash=True,
 )
@@ -450,7 +479,8 @@ def one_sample(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "a row whose loss is exactly 0",
-    cause="A sample with a loss of 0 drops out of your mean. Count the targets, not the nonzero losses.",
+    cause="It goes wrong when one sample is so sure and right that its loss is exactly 0. That sample "
+    "still counts in the mean.",
     control=small_batch,
 )
 def zero_loss_row(answer: Answer, draw: Draw) -> None:
@@ -471,8 +501,8 @@ def large_logits(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "a sure prediction that is wrong",
-    cause="A very unlikely target goes wrong. Its probability underflows to 0, and no clamp or epsilon can "
-    "bring it back: stay with logarithms throughout.",
+    cause="It goes wrong for a very unlikely target. Its probability underflows to 0, and no clamp or "
+    "epsilon brings it back, but its logarithm is an ordinary number.",
     control=small_batch,
     tolerance=AT_1E4,
 )
@@ -506,8 +536,8 @@ def ignored_targets(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "ignoring a real class",
-    cause="Your answer works only for the default `ignore_index`. "
-    "Any value may be given, also 0 or another real class.",
+    cause="It works for the default `ignore_index`, but not when that is a real class. Any value may be "
+    "given, also 0.",
     control=ignored_targets,
     explains_crash=True,
 )
@@ -553,7 +583,8 @@ def smoothing_ignored(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "smoothing with large logits",
-    cause="The smoothing term breaks at large logits. It needs the same stable log-probabilities.",
+    cause="Smoothing works for small logits, but not for large ones. Every class then counts with its "
+    "log-probability, also one whose probability underflows to 0.",
     control=smoothing,
     tolerance=AT_1E4,
 )
@@ -563,7 +594,8 @@ def smoothing_large(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "float64",
-    cause="In float64 your loss is not accurate to float64. Is there a cast, or a small constant added?",
+    cause="float32 works, but float64 does not. The loss is computed in the dtype of the logits, with "
+    "all its precision.",
     control=smoothing_ignored,
     explains_crash=True,
     tolerance=1e-6,
@@ -575,7 +607,8 @@ def double_loss(answer: Answer, draw: Draw) -> None:
 
 @cross_entropy.case(
     "the gradient",
-    cause="The loss is right but its gradient is not. Is part of the formula detached from the graph?",
+    cause="The loss is right, but its gradient is not. Every logit of a row that counts gets one, "
+    "through the normalisation too, and an ignored row gets zeros.",
     control=smoothing_ignored,
     explains_crash=True,
 )
@@ -596,8 +629,8 @@ def large_gradient(answer: Answer, draw: Draw) -> object:
 
 
 @cross_entropy.slips(
-    sums="Your loss is the sum over the batch, not the mean. Is the division missing, or does a (batch, 1) "
-    "tensor broadcast against a (batch,) one?",
+    sums="Your loss is the sum over the batch, not the mean. A missing division gives that, and so can a "
+    "(batch, 1) tensor that broadcasts against a (batch,) one.",
     no_reduction="You return one loss per sample. Their mean is wanted.",
     divides_by_elements="You average over batch × classes. There is one loss per sample to average.",
     missing_minus="You return the mean log-probability. The loss is its negative.",
@@ -606,9 +639,10 @@ def large_gradient(answer: Answer, draw: Draw) -> object:
     softmax_twice="You apply softmax and then normalise again, which puts a floor under the loss.",
     wrong_axis="You normalise over the batch. Softmax belongs along the classes.",
     all_pairs="`[:, targets]` picks every target's column from every row. Each row needs only its own.",
-    log_of_softmax="You take the log of a softmax. A probability that underflows to 0 makes the "
-    "loss infinite.",
-    overflows="You exponentiate the raw logits, which overflows above 88. Use `logsumexp` or `log_softmax`.",
+    log_of_softmax="The loss is not finite when a probability underflows to 0, as happens with the log of "
+    "a softmax. `log_softmax` never forms the probability.",
+    overflows="Your results are those of `exp` on the raw logits, which overflows above 88. Use "
+    "`logsumexp` or `log_softmax`.",
     counts_ignored="Ignored rows add nothing to your sum, but you still count them when you divide.",
     ignored_become_class_0="You replace ignored targets by 0, and then score them as class 0.",
     no_smoothing="`label_smoothing` has no effect on your result.",
@@ -656,7 +690,10 @@ def slipped_loss(
     return reductions.get(slip, losses[kept].mean())
 
 
-@cross_entropy.mistake("`F.one_hot` counts classes up to the largest target. Tell it how many there are.")
+@cross_entropy.mistake(
+    "Two sizes clash whenever the batch lacks the last class. Unless it is told their number, "
+    "`F.one_hot` counts classes only up to the largest target."
+)
 def one_hot_too_narrow(
     logits: Tensor, targets: Tensor, ignore_index: int = -100, label_smoothing: float = 0.0
 ) -> Tensor:
@@ -703,7 +740,7 @@ def hard_targets(answer: Answer, draw: Draw) -> None:
 
 @binary_cross_entropy.case(
     "targets between 0 and 1",
-    cause="Your answer works only for targets of exactly 0 and 1. A target in between mixes the two costs.",
+    cause="Targets of exactly 0 and 1 work, but not those in between. Such a target mixes the two costs.",
     control=hard_targets,
 )
 def soft_targets(answer: Answer, draw: Draw) -> None:
@@ -711,12 +748,24 @@ def soft_targets(answer: Answer, draw: Draw) -> None:
 
 
 @binary_cross_entropy.case(
-    "several labels per sample",
-    cause="A vector works, but a matrix does not. The mean is over all elements.",
+    "other shapes",
+    cause="A vector works, but another shape does not. The mean is over all elements.",
     control=soft_targets,
     explains_crash=True,
 )
 def many_labels(answer: Answer, draw: Draw) -> None:
+    for shape in [(3, 4), (3, 1), (2, 3, 2), ()]:
+        answer(2 * draw(*shape), draw(*shape).sigmoid())
+
+
+@binary_cross_entropy.case(
+    "float64",
+    cause="float32 works, but float64 does not. The loss keeps the dtype of the logits, and all its "
+    "precision.",
+    control=many_labels,
+    explains_crash=True,
+)
+def double_labels(answer: Answer, draw: Draw) -> None:
     answer(2 * draw(3, 4, dtype=torch.float64), draw.integers(2, 3, 4).double())
 
 
@@ -726,7 +775,8 @@ def many_labels(answer: Answer, draw: Draw) -> None:
     control=soft_targets,
 )
 def weighted_positives(answer: Answer, draw: Draw) -> None:
-    answer(2 * draw(4), torch.tensor([1.0, 0.0, 0.3, 0.0]), pos_weight=3.0)
+    for weight in (3.0, 0.5, 0.0):
+        answer(2 * draw(4), torch.tensor([1.0, 0.0, 0.3, 0.0]), pos_weight=weight)
 
 
 @binary_cross_entropy.case(
@@ -742,8 +792,8 @@ def saturated(answer: Answer, draw: Draw) -> None:
 
 @binary_cross_entropy.case(
     "the gradient",
-    cause="The loss is right but its gradient is not. An inf in a branch of `where` that is not taken "
-    "still turns the gradient into NaN.",
+    cause="The loss is right, but its gradient is not. Here some logits are large, and `pos_weight` is "
+    "2. Backward goes through both sides of a `where`, and an inf on either gives NaN.",
     control=saturated,
 )
 def saturated_gradient(answer: Answer, draw: Draw) -> object:
@@ -754,8 +804,8 @@ def saturated_gradient(answer: Answer, draw: Draw) -> object:
 
 @binary_cross_entropy.case(
     "the gradient at a logit of exactly 0",
-    cause="The gradient is wrong at exactly 0. `abs`, `clamp` and `relu` each have a kink there, and the "
-    "slopes that autograd picks for them do not add up to that of the smooth loss.",
+    cause="The gradient is right elsewhere, but not at a logit of exactly 0. The loss is smooth there, "
+    "but `abs`, `clamp` and `relu` each have a kink, at which autograd has to pick a slope.",
     control=saturated_gradient,
 )
 def kink_at_zero(answer: Answer, draw: Draw) -> object:
@@ -763,12 +813,17 @@ def kink_at_zero(answer: Answer, draw: Draw) -> object:
 
 
 @binary_cross_entropy.slips(
-    log_of_sigmoid="You take the log of a sigmoid, which rounds to exactly 0 or 1 for large logits.",
-    exp_overflows="`log(1 + exp(z))` overflows inside the log, for z above 88.",
+    log_of_sigmoid="For large logits, your loss behaves like the log of a sigmoid, which rounds to exactly "
+    "0 or 1 there.",
+    exp_overflows="Your loss is right for a logit of 30, but not finite for much larger ones. `exp` "
+    "overflows above 88, also inside `log(1 + exp(z))`.",
     swapped_targets="The two costs are swapped: a target of 1 should be cheap when the logit is large.",
     positives_only="Only the positive term is there. A target of 0 must cost something too.",
     weights_everything="`pos_weight` multiplies your whole loss. It belongs on the positive term alone.",
     summed="You sum over the elements. The loss is their mean.",
+    weight_unused="`pos_weight` has no effect on your result.",
+    weights_negatives="`pos_weight` multiplies the negative term. It belongs on the positive one.",
+    no_minus="You return the mean log-probability. The loss is its negative.",
 )
 def slipped_binary(slip: str, logits: Tensor, targets: Tensor, pos_weight: float = 1.0) -> Tensor:
     stable = torch.logaddexp(0 * logits, -logits), torch.logaddexp(0 * logits, logits)
@@ -777,6 +832,11 @@ def slipped_binary(slip: str, logits: Tensor, targets: Tensor, pos_weight: float
         "exp_overflows": ((-logits).exp().log1p(), logits.exp().log1p()),
         "swapped_targets": stable[::-1],
     }.get(slip, stable)
-    negative_weight = {"positives_only": 0.0, "weights_everything": pos_weight}.get(slip, 1.0)
+    negative_weight = {
+        "positives_only": 0.0,
+        "weights_everything": pos_weight,
+        "weights_negatives": pos_weight,
+    }.get(slip, 1.0)
+    pos_weight = 1.0 if slip in ("weight_unused", "weights_negatives") else pos_weight
     losses = pos_weight * targets * yes + negative_weight * (1 - targets) * no
-    return losses.sum() if slip == "summed" else losses.mean()
+    return {"summed": losses.sum(), "no_minus": -losses.mean()}.get(slip, losses.mean())
