@@ -652,3 +652,27 @@ class AdamL2(Adam):
 
     def update(self, p, g, s, o):
         super().update(p, g + o["weight_decay"] * p, s, o | {"weight_decay": 0})
+
+
+@wrong("warmup_cosine", "starts_a_step_early")
+def one_more_on_both_sides(step, total_steps, warmup_steps, max_lr, min_lr=0.0):
+    if step < warmup_steps:
+        return max_lr * (1 + step) / (1 + warmup_steps)
+    done = (step - warmup_steps) / (total_steps - warmup_steps)
+    return min_lr + (max_lr - min_lr) * (1 + math.cos(math.pi * done)) / 2
+
+
+@wrong("SGD", "options_in_one_group")
+class VelocitiesOnlyIfAskedAtTheStart(torch.optim.Optimizer):
+    def __init__(self, params, lr, momentum=0.0, weight_decay=0.0):
+        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for p in (p for p in group["params"] if p.grad is not None):
+                direction = p.grad + group["weight_decay"] * p
+                if self.defaults["momentum"]:
+                    old = self.state[p].get("velocity", 0)
+                    direction = self.state[p]["velocity"] = group["momentum"] * old + direction
+                p -= group["lr"] * direction

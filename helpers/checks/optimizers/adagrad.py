@@ -55,19 +55,29 @@ def plain(answer: Answer, draw: Draw) -> object:
 
 @Adagrad.case(
     "several steps",
-    cause="The first step is right, but later ones are not. Check what the sum collects.",
+    cause="The first step is right, but later ones are not. The sum collects the square of every "
+    "gradient so far.",
     control=plain,
 )
 def wrong_sum(answer: Answer, draw: Draw) -> object:
     return Run(answer, draw).build(lr=0.1).step(4)
 
 
-@Adagrad.case("a large eps", cause="`eps` must be added to the root of the sum.", control=wrong_sum)
+@Adagrad.case(
+    "a large eps",
+    cause="It works with the default `eps`, but not with a large one. `eps` is added to the root of the sum.",
+    control=wrong_sum,
+)
 def wrong_eps(answer: Answer, draw: Draw) -> object:
     return Run(answer, draw).build(0.1, 0.4).step(3)
 
 
-@Adagrad.case("the defaults", cause="Keep the defaults, `lr=0.01` and `eps=1e-10`.", control=wrong_eps)
+@Adagrad.case(
+    "the defaults",
+    cause="It goes wrong for tiny gradients, with `lr` and `eps` left out. The defaults are `lr=0.01` "
+    "and `eps=1e-10`.",
+    control=wrong_eps,
+)
 def wrong_defaults(answer: Answer, draw: Draw) -> object:
     return Run(answer, draw).build().step(3, scale=1e-9)
 

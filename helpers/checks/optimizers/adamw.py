@@ -41,7 +41,8 @@ def plain(answer: Answer, draw: Draw) -> object:
 
 @AdamW.case(
     "several steps, with no decay",
-    cause="The first step is right, but later ones are not. Check both averages, and the step count.",
+    cause="The first step is right, but later ones are not. From step to step, a parameter keeps both "
+    "averages, uncorrected, and its count of steps.",
     control=plain,
 )
 def later_steps(answer: Answer, draw: Draw) -> object:
@@ -50,7 +51,8 @@ def later_steps(answer: Answer, draw: Draw) -> object:
 
 @AdamW.case(
     "a large eps",
-    cause="`eps` is not used as it should be: added to the root of the corrected average.",
+    cause="It works with a tiny `eps`, but not with a large one, given by position. `eps` is added to "
+    "the root of the corrected average.",
     control=later_steps,
 )
 def wrong_eps(answer: Answer, draw: Draw) -> object:
@@ -59,7 +61,8 @@ def wrong_eps(answer: Answer, draw: Draw) -> object:
 
 @AdamW.case(
     "weight decay",
-    cause="Adam's part works, but the decay does not. Multiply the weight by 1 - lr × weight_decay first.",
+    cause="Adam's part works, but the decay does not. Before Adam's step, the weight is multiplied by 1 "
+    "- lr × weight_decay.",
     control=later_steps,
 )
 def wrong_decay(answer: Answer, draw: Draw) -> object:
@@ -68,7 +71,8 @@ def wrong_decay(answer: Answer, draw: Draw) -> object:
 
 @AdamW.case(
     "other betas, and 0 for both",
-    cause="Other `betas` go wrong. Use the given ones, in the averages and in their corrections.",
+    cause="It works for one pair of `betas`, but not for others, which may be 0. The given ones count, "
+    "in the averages and in their corrections.",
     control=later_steps,
     explains_crash=True,
 )
@@ -78,7 +82,9 @@ def other_betas(answer: Answer, draw: Draw) -> object:
 
 @AdamW.case(
     "the defaults",
-    cause="The defaults are `lr=1e-3`, `betas=(0.9, 0.999)`, `eps=1e-8` and `weight_decay=0.01`.",
+    cause="It works when every setting is given, but not with the defaults, which are also tried on "
+    "tiny gradients. They are `lr=1e-3`, `betas=(0.9, 0.999)`, `eps=1e-8` and "
+    "`weight_decay=0.01`.",
     control=wrong_decay,
     explains_crash=True,
     tolerance=5e-5,
@@ -117,9 +123,25 @@ def state_not_restored(answer: Answer, draw: Draw) -> object:
     answer.run(run.build().optimizer.load_state_dict, saved)
     run.step(2)
     if all(torch.allclose(a, b, atol=1e-5, rtol=1e-5) for a, b in zip(old, copies, strict=True)):
-        message = "A loaded optimizer carries on nearly, but not exactly. Is some of its state rounded?"
+        message = (
+            "A loaded optimizer carries on nearly, but not exactly. `load_state_dict` casts the "
+            "floating-point tensors in a state to their parameter's dtype."
+        )
         require(all(map(torch.equal, old, copies)), "inexact_resume", message)
     return run.seen
+
+
+@AdamW.case(
+    "no decay, except in the second group",
+    cause="It goes wrong when only a group has a decay, and the constructor was given 0. Each parameter "
+    "follows the settings of its own group.",
+    control=wrong_decay,
+    explains_crash=True,
+)
+def decay_in_one_group(answer: Answer, draw: Draw) -> object:
+    run = Run(answer, draw, (3,), (3,))
+    first, second = ({"params": [p]} for p in run.parameters)
+    return run.build(groups=[first, {**second, "weight_decay": 0.3}], **PLAIN).step(2)
 
 
 @AdamW.slips(
@@ -128,7 +150,8 @@ def state_not_restored(answer: Answer, draw: Draw) -> object:
     mean_not_corrected="The average of the gradients is not corrected for its start at zero.",
     square_not_corrected="The average of the squares is not corrected for its start at zero.",
     correction_outside_root="The second correction is applied after the root. It belongs under it.",
-    count_stuck="Your corrections are always those of step 1. Does the count go up, and is it the exponent?",
+    count_stuck="Your corrections are always those of step 1. The count has to go up at each step, and is "
+    "the exponent of the betas.",
     count_from_two="Your step count is one too high. The first step has t = 1.",
     stores_corrected="You store the corrected averages, so each correction is applied again "
     "in every later step.",

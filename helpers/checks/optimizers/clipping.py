@@ -98,7 +98,8 @@ def below_the_limit(answer: Answer, draw: Draw) -> object:
 
 @clip_grad_norm.case(
     "each below the limit, but together above it",
-    cause="No single gradient is above the limit here, but the joint norm is, and that is what counts.",
+    cause="It goes wrong when no single gradient is above the limit, but their joint norm is. Only the "
+    "joint norm counts.",
     control=below_the_limit,
 )
 def only_together(answer: Answer, draw: Draw) -> object:
@@ -107,12 +108,26 @@ def only_together(answer: Answer, draw: Draw) -> object:
 
 @clip_grad_norm.case(
     "small gradients",
-    cause="Small gradients go wrong. Do you add more than 1e-6 to the norm, or compare its square?",
+    cause="It goes wrong for a norm of 0.13 and a limit of 0.1. The limit is on the norm itself, not on "
+    "its square, and at most 1e-6 may be added to the divisor.",
     control=several_gradients,
 )
 def small_gradients(answer: Answer, draw: Draw) -> object:
     seen = _clip(answer, [torch.tensor([0.03, -0.04]), torch.tensor([0.12])], 0.1)
     return seen | {"gradient 2 afterwards, times 5": 5 * seen["gradient 2 afterwards"]}
+
+
+@clip_grad_norm.case(
+    "exactly at the limit, and far above it",
+    cause="It goes wrong for a norm that equals the limit, or for one in the millions.",
+    control=below_the_limit,
+    explains_crash=True,
+)
+def extreme_norms(answer: Answer, draw: Draw) -> object:
+    return {
+        "at the limit": _clip(answer, [torch.tensor([3.0]), torch.tensor([0.0, -4.0])], 5.0),
+        "far above it": _clip(answer, [torch.tensor([3e6]), torch.tensor([0.0, -4e6])], 5.0),
+    }
 
 
 @clip_grad_norm.case(
@@ -137,7 +152,7 @@ def missing_gradient(answer: Answer, draw: Draw) -> object:
 
 @clip_grad_norm.case(
     "no gradients at all",
-    cause="With no gradients, or no parameters, the norm is 0.",
+    cause="It goes wrong with no gradients, or no parameters. The norm is then 0.",
     control=missing_gradient,
     explains_crash=True,
 )
@@ -147,7 +162,8 @@ def no_gradients(answer: Answer, draw: Draw) -> object:
 
 @clip_grad_norm.case(
     "gradients that are all zero",
-    cause="Gradients that are all zero go wrong. Do you divide by their norm?",
+    cause="Gradients that are all zero go wrong. Their norm is 0, which no number can be divided by, "
+    "and they stay zero.",
     control=below_the_limit,
     explains_crash=True,
 )
@@ -167,26 +183,44 @@ def all_zero(answer: Answer, draw: Draw) -> object:
     always_scales="Gradients below the limit are scaled up to it. The factor is never more than 1.",
     factor_inverted="Your factor is norm / max_norm, the wrong way up.",
     to_unit_norm="You scale to a norm of 1, whatever `max_norm` is.",
-    never_scales="The gradients do not change. `g = g * factor` only rebinds a name: multiply in place.",
+    never_scales="The norm is right, but the gradients do not change. They must be multiplied in place: an "
+    "assignment such as `g = g * factor` only gives a name to a new tensor.",
     returns_clipped="You return the norm after clipping. The one before it is what tells you about a spike.",
     returns_factor="You return the factor, and not the norm.",
+    last_norm="Your norm is that of the last gradient alone. They all count.",
+    sums_before_squaring="You add up a gradient's elements before you square them, so they can cancel. "
+    "Square first.",
+    returns_square="You clip correctly, but return the square of the norm.",
+    scales_last_only="Only the last gradient is scaled. They all get the same factor.",
 )
 def slipped_clip(slip: str, parameters: Iterable[nn.Parameter], max_norm: float) -> float:
     pairs = [(p.detach(), p.grad) for p in parameters if p.grad is not None]
     norms = [float((weight if slip == "weights_norm" else gradient).norm()) for weight, gradient in pairs]
     if slip == "matrix_norm":
         norms = [float(torch.linalg.norm(gradient, 2)) for _, gradient in pairs]
+    if slip == "sums_before_squaring":
+        norms = [abs(float(gradient.sum())) for _, gradient in pairs]
     squares = sum(norm**2 for norm in norms)
     absolute = sum(float(gradient.abs().sum()) for _, gradient in pairs)
-    wrong = {"sum_of_norms": sum(norms), "no_root": squares, "absolute_values": absolute}
+    wrong = {
+        "sum_of_norms": sum(norms),
+        "no_root": squares,
+        "absolute_values": absolute,
+        "last_norm": sum(norms[-1:]),
+    }
     norm = max(norms, default=0) if slip == "largest_norm" else wrong.get(slip, squares**0.5)
     for (_, gradient), own in zip(pairs, norms, strict=True):
         size = own if slip == "each_alone" else norm
         if slip == "by_value":
             gradient.clamp_(-max_norm, max_norm)
+        elif slip == "scales_last_only" and gradient is not pairs[-1][1]:
+            continue
         elif size > max_norm or (size and slip == "always_scales"):
             factors = {"factor_inverted": size / max_norm, "to_unit_norm": 1 / size, "never_scales": 1}
             gradient.mul_(factors.get(slip, max_norm / size))
-    return {"returns_clipped": min(norm, max_norm), "returns_factor": max_norm / max(norm, max_norm)}.get(
-        slip, norm
-    )
+    returned = {
+        "returns_clipped": min(norm, max_norm),
+        "returns_factor": max_norm / max(norm, max_norm),
+        "returns_square": norm**2,
+    }
+    return returned.get(slip, norm)

@@ -16,10 +16,61 @@ warmup_cosine = Exercise(
 )
 
 
+# What is added to the step and to `warmup_steps`, in the share of `max_lr` that the warm-up has reached.
+WARM_UP_SHIFTS = {
+    "starts_above_zero": (1, 0, "Your warm-up is one step ahead: each step gets the rate of the next one."),
+    "peaks_early": (0, -1, "Your warm-up reaches `max_lr` one step before `warmup_steps`."),
+    "peaks_late": (
+        0,
+        1,
+        "Your warm-up is one step too long: its line reaches `max_lr` one step after `warmup_steps`.",
+    ),
+    "starts_a_step_early": (
+        1,
+        1,
+        "Your warm-up counts one step more, both in `step` and in `warmup_steps`. "
+        "Its line starts from 0 at step -1, and must start from 0 at step 0.",
+    ),
+    "starts_a_step_late": (
+        -1,
+        -1,
+        "Your warm-up counts one step less, both in `step` and in "
+        "`warmup_steps`. Its line starts from 0 at step 1, and must start from 0 at step 0.",
+    ),
+    "one_step_behind": (-1, 0, "Your warm-up is one step behind: each step gets the rate of the one before."),
+}
+# The same for the progress of the descent, and its length.
+DESCENT_SHIFTS = {
+    "span_one_short": (0, -1, "Your cosine reaches the bottom one step before `total_steps`."),
+    "span_one_long": (
+        0,
+        1,
+        "Your cosine is one step too long, so it is still above `min_lr` at `total_steps`.",
+    ),
+    "descent_ahead": (1, 0, "Your descent is one step ahead: each step gets the rate of the next one."),
+    "descent_starts_early": (
+        1,
+        1,
+        "Your descent counts one step more, both in its progress and in its length. It is below `max_lr` "
+        "already at `warmup_steps`.",
+    ),
+    "descent_behind": (-1, 0, "Your descent is one step behind: each step gets the rate of the one before."),
+    "descent_starts_late": (
+        -1,
+        -1,
+        "Your descent counts one step less, both in its progress and in its length. Its top is one step "
+        "after `warmup_steps`.",
+    ),
+}
+
+
 @warmup_cosine.case("the warm-up")
 def warm_up(answer: Answer, draw: Draw) -> None:
-    for step in (3, 0, 1, 6):
-        answer(step, 30, 7, 2.0, 0.0)
+    rates = {step: answer(step, 30, 7, 2.0, 0.0) for step in (3, 0, 1, 6)}
+    for mistake, (ahead, longer, message) in WARM_UP_SHIFTS.items():
+        line = {step: 2.0 * (step + ahead) / (7 + longer) for step in rates if step}
+        if all(math.isclose(rates[step], rate, abs_tol=1e-5) for step, rate in line.items()):
+            answer.suspect(mistake, message)
 
 
 @warmup_cosine.case(
@@ -28,8 +79,11 @@ def warm_up(answer: Answer, draw: Draw) -> None:
     control=warm_up,
 )
 def descent(answer: Answer, draw: Draw) -> None:
-    for step in (12, 7, 8, 20, 29, 30):
-        answer(step, 30, 7, 2.0, 0.0)
+    rates = {step: answer(step, 30, 7, 2.0, 0.0) for step in (12, 7, 8, 20, 29, 30)}
+    for mistake, (ahead, longer, message) in DESCENT_SHIFTS.items():
+        curve = {step: 1 + math.cos(math.pi * (step - 7 + ahead) / (23 + longer)) for step in (8, 12, 20)}
+        if all(math.isclose(rates[step], rate, abs_tol=1e-5) for step, rate in curve.items()):
+            answer.suspect(mistake, message)
 
 
 @warmup_cosine.case(
@@ -45,7 +99,7 @@ def floor(answer: Answer, draw: Draw) -> None:
 
 @warmup_cosine.case(
     "after the end",
-    cause="After `total_steps`, the rate must stay at `min_lr`.",
+    cause="It works up to `total_steps`, but not after it. From there on, the rate stays at `min_lr`.",
     control=floor,
     explains_crash=True,
 )
@@ -56,7 +110,8 @@ def after_the_end(answer: Answer, draw: Draw) -> None:
 
 @warmup_cosine.case(
     "no warm-up",
-    cause="With `warmup_steps=0`, step 0 is already the top of the cosine. Do you divide by zero there?",
+    cause="It works with a warm-up, but not with `warmup_steps=0`. Step 0 is then already the top of "
+    "the cosine, and gives `max_lr`.",
     control=descent,
     explains_crash=True,
 )
@@ -77,14 +132,21 @@ def short_phases(answer: Answer, draw: Draw) -> None:
 
 
 @warmup_cosine.case(
-    "no min_lr given", cause="The default must be `min_lr=0.0`.", control=floor, explains_crash=True
+    "no min_lr given",
+    cause="It works when `min_lr` is given, but not when it is left out and the others are given by "
+    "name. The default is `min_lr=0.0`.",
+    control=floor,
+    explains_crash=True,
 )
 def default_floor(answer: Answer, draw: Draw) -> object:
-    return {"the last rate over max_lr": answer(30, total_steps=30, warmup_steps=7, max_lr=1e-4) / 1e-4}
+    return {"the last rate, times 10,000": 1e4 * answer(30, total_steps=30, warmup_steps=7, max_lr=2.0)}
 
 
 @warmup_cosine.case(
-    "a real run", cause="Rates of a realistic size go wrong. Do you round them?", control=floor
+    "a real run",
+    cause="A short run with large rates works, but not 100,000 steps with rates such as 3e-4. Small "
+    "rates need all their digits too.",
+    control=floor,
 )
 def small_rates(answer: Answer, draw: Draw) -> object:
     steps = (1, 777, 2000, 43_210, 99_000)
@@ -92,14 +154,12 @@ def small_rates(answer: Answer, draw: Draw) -> object:
 
 
 @warmup_cosine.slips(
-    starts_above_zero="Your warm-up is one step ahead. Step 0 must give 0.",
-    peaks_early="Your warm-up reaches `max_lr` one step before `warmup_steps`.",
+    **{mistake: message for mistake, (_, _, message) in (WARM_UP_SHIFTS | DESCENT_SHIFTS).items()},
     warms_from_floor="Your warm-up starts at `min_lr`. It must start at 0.",
     floor_in_warm_up="You hold the warm-up above `min_lr` too. The floor is only for the descent.",
     no_ramp="There is no warm-up: the rate is at `max_lr` from the start.",
     clock_not_reset="Your cosine counts from step 0. It has to start where the warm-up ends.",
     span_too_long="Your cosine is spread over `total_steps`. It has only those that the warm-up leaves.",
-    span_one_short="Your cosine reaches the bottom one step before `total_steps`.",
     quarter_cosine="You use a quarter of the cosine's period, which ends steeply. "
     "Use half, brought into 0..1.",
     whole_cosine="You use a whole period of the cosine, which comes back up. Use half.",
@@ -112,24 +172,46 @@ def small_rates(answer: Answer, draw: Draw) -> object:
     floor_clamped="You descend towards 0 and cut off at `min_lr`. The cosine itself must end at `min_lr`.",
     rises_again="After `total_steps` your cosine carries on, and the rate rises again.",
     zero_after_end="After `total_steps` your rate is 0. It must stay at `min_lr`.",
+    warms_over_all="Your warm-up is spread over `total_steps`. It has only `warmup_steps`.",
+    share_only="Your warm-up rises to 1, whatever `max_lr` is.",
+    bare_cosine="Your descent goes below `min_lr`. A cosine runs from 1 to -1, and has to be brought into "
+    "0..1.",
+    cosine_rises="Your cosine rises from `min_lr` to `max_lr`. It should fall.",
+    zero_without_warm_up="With `warmup_steps=0`, step 0 gives 0. It is the top of the cosine, and gives "
+    "`max_lr`.",
+    stays_at_zero="Your rate is 0 all through the warm-up. A share such as 3 / 7 becomes 0 under `//` or "
+    "`int`.",
+    progress_from_zero="Your descent has the right length, but its progress counts from step 0. It has to "
+    "count from the end of the warm-up.",
 )
 def slipped_schedule(
     slip: str, step: int, total_steps: int, warmup_steps: int, max_lr: float, min_lr: float = 0.0
 ) -> float:
     if step < warmup_steps:
-        share = (step + (slip == "starts_above_zero")) / max(warmup_steps - (slip == "peaks_early"), 1)
-        ramps = {"warms_from_floor": min_lr + (max_lr - min_lr) * share, "no_ramp": max_lr}
+        ahead, longer, _ = WARM_UP_SHIFTS.get(slip, (0, 0, ""))
+        share = (step + ahead) / max(total_steps if slip == "warms_over_all" else warmup_steps + longer, 1)
+        ramps = {
+            "warms_from_floor": min_lr + (max_lr - min_lr) * share,
+            "no_ramp": max_lr,
+            "share_only": share,
+            "stays_at_zero": 0.0,
+        }
         return max(max_lr * share, min_lr) if slip == "floor_in_warm_up" else ramps.get(slip, max_lr * share)
+    if slip == "zero_without_warm_up" and step == 0:
+        return 0.0
     if step > total_steps and slip != "rises_again":
         return 0.0 if slip == "zero_after_end" else min_lr
-    done = step if slip == "clock_not_reset" else step - warmup_steps
+    done = step if slip in ("clock_not_reset", "progress_from_zero") else step - warmup_steps
     span = total_steps if slip in ("clock_not_reset", "span_too_long") else total_steps - warmup_steps
-    progress = min(done / max(span - 1, 1), 1) if slip == "span_one_short" else done / span
+    ahead, longer, _ = DESCENT_SHIFTS.get(slip, (0, 0, ""))
+    progress = (done + ahead) / max(span + longer, 1)
     angle = progress * {"whole_cosine": 2 * math.pi, "no_pi": 1}.get(slip, math.pi)
     heights = {
         "quarter_cosine": math.cos(angle / 2),
         "not_halved": 1 + math.cos(angle),
         "straight_line": 1 - progress,
+        "bare_cosine": math.cos(angle),
+        "cosine_rises": (1 - math.cos(angle)) / 2,
     }
     height = heights.get(slip, (1 + math.cos(angle)) / 2)
     full = max_lr * height

@@ -36,7 +36,8 @@ def plain(answer: Answer, draw: Draw) -> object:
 
 @SGD.case(
     "only the rate is given",
-    cause="By default there is no momentum and no decay.",
+    cause="One step with every setting given works, but not three steps with the rate alone. By default "
+    "there is no momentum and no decay.",
     control=plain,
     explains_crash=True,
 )
@@ -46,7 +47,8 @@ def wrong_defaults(answer: Answer, draw: Draw) -> object:
 
 @SGD.case(
     "momentum",
-    cause="Plain steps work, but momentum does not.",
+    cause="Plain steps work, but momentum does not. The velocity is the old one times `momentum`, plus "
+    "the gradient.",
     control=wrong_defaults,
     explains_crash=True,
 )
@@ -54,7 +56,12 @@ def wrong_momentum(answer: Answer, draw: Draw) -> object:
     return Run(answer, draw).build(0.1, 0.8).step(4)
 
 
-@SGD.case("weight decay", cause="Plain steps work, but weight decay does not.", control=wrong_defaults)
+@SGD.case(
+    "weight decay",
+    cause="Plain steps work, but weight decay does not. It adds `weight_decay` times the weight to the "
+    "gradient.",
+    control=wrong_defaults,
+)
 def wrong_decay(answer: Answer, draw: Draw) -> object:
     return Run(answer, draw).build(lr=0.1, weight_decay=0.3).step(3)
 
@@ -76,9 +83,25 @@ add_bookkeeping_cases(
 )
 
 
+@SGD.case(
+    "no momentum and no decay, except in the second group",
+    cause="It goes wrong when only a group has momentum and decay, and the constructor was given none. "
+    "Each parameter follows the settings of its own group.",
+    control=together,
+    explains_crash=True,
+)
+def options_in_one_group(answer: Answer, draw: Draw) -> object:
+    run = Run(answer, draw, (3,), (3,))
+    first, second = ({"params": [p]} for p in run.parameters)
+    return run.build(groups=[first, {**second, "momentum": 0.8, "weight_decay": 0.3}], lr=0.1).step(3)
+
+
 @SGD.slips(
     **BOOKKEEPING_SLIPS
-    | {"state_forgotten": "The momentum has no effect. Is the velocity stored, and used?"},
+    | {
+        "state_forgotten": "The momentum has no effect. Each step has to store its velocity, "
+        "and the next has to use it."
+    },
     rate_unused="The step is not multiplied by the learning rate.",
     averaged="You multiply the gradient by 1 - momentum. PyTorch's velocity is a sum, and not an average.",
     averaged_later="From step 2 on, you multiply the gradient by 1 - momentum. The velocity is a plain sum.",

@@ -85,7 +85,10 @@ def first_step(answer: Answer, draw: Draw, **options: Any) -> object:
     run = Run(answer, draw).build(**options)
     before = run.parameters[0].detach().clone()
     run.step()
-    message = "The parameter does not move. Change it in place: `p = p - ...` only rebinds the name."
+    message = (
+        "The parameter does not move. It must be changed in place: an assignment such as `p = p - ...` "
+        "only gives a name to a new tensor."
+    )
     require(not torch.equal(before, run.parameters[0]), "does_not_move", message)
     return run.seen
 
@@ -100,7 +103,8 @@ def add_bookkeeping_cases(
 
     @exercise.case(
         "several parameters",
-        cause="One parameter works, but several do not. Each needs a state of its own, of its own shape.",
+        cause="A list of one vector works, but not an iterator of several parameters, one of them "
+        "with no axes. Each needs a state of its own, of its own shape.",
         control=control,
         explains_crash=True,
     )
@@ -110,9 +114,8 @@ def add_bookkeeping_cases(
 
     @exercise.case(
         "several groups with equal settings",
-        cause="One group works, but several do not. Is every group stepped? "
-        "Could parameters in two groups end up "
-        "with the same key in the state?",
+        cause="One group works, but not several, of which one is added after step 2. Every group is "
+        "stepped, and every parameter in them has a state of its own.",
         control=several_parameters,
         explains_crash=True,
     )
@@ -133,7 +136,8 @@ def add_bookkeeping_cases(
         own_setting.__name__ = f"group_{key}"
         exercise.case(
             f"three groups, of which the second has {key}={value}",
-            cause=f'A group\'s own `{key}` is not followed. Read it from `group["{key}"]`.',
+            cause=f"It goes wrong when one group has {key}={value} and the others do not. Each parameter "
+            f'follows its own `group["{key}"]`.',
             control=several_groups,
             explains_crash=True,
         )(own_setting)
@@ -177,7 +181,8 @@ def add_bookkeeping_cases(
 
     @exercise.case(
         "the caller writes each new gradient into the old `.grad` tensor",
-        cause="Your state holds on to the `.grad` tensor itself, and changes when that does. Keep a copy.",
+        cause="It goes wrong when the caller writes the next gradient into the old `.grad` tensor. A "
+        "state that is that same tensor changes with it, and a copy does not.",
         control=control,
     )
     def keeps_gradient_tensor(answer: Answer, draw: Draw) -> object:
@@ -187,7 +192,8 @@ def add_bookkeeping_cases(
 
     @exercise.case(
         "float64",
-        cause="Parameters in float64 go wrong. `torch.zeros_like(p)` gives a state of the right dtype.",
+        cause="Parameters in float32 work, but those in float64 do not. The state needs the dtype of "
+        "its parameter, which `torch.zeros_like(p)` gives.",
         control=control,
         explains_crash=True,
         tolerance=1e-6,
@@ -206,8 +212,8 @@ BOOKKEEPING_SLIPS = {
     "stops_at_missing": "At a parameter with no gradient, you skip the ones after it too. Use `continue`.",
     "missing_as_zero": "You treat a missing gradient as zero. "
     "Such a parameter and its state must not change.",
-    "state_forgotten": "Each step starts from an empty state. "
-    "Is the new state stored back in `self.state[p]`?",
+    "state_forgotten": "Each step behaves as if it were the first. What it works out has to be stored in "
+    "`self.state[p]`, and read from there in the next.",
 }
 
 
