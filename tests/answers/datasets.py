@@ -898,3 +898,47 @@ class LoaderLenIgnoresDrop(_Loader):
         order = self.order(len(self.dataset))
         for b in range(_Loader.__len__(self)):
             yield self.fetch(order, b)
+
+
+@wrong("MiniLoader", "generator_alone")
+class LoaderShufflesWithAnyGenerator:
+    def __init__(
+        self, dataset, batch_size, shuffle=False, drop_last=False, collate_fn=default_collate, generator=None
+    ):
+        self.dataset, self.size, self.collate, self.generator = dataset, batch_size, collate_fn, generator
+        self.shuffle, self.spare = shuffle or generator is not None, 0 if drop_last else batch_size - 1
+
+    def __len__(self):
+        return (len(self.dataset) + self.spare) // self.size
+
+    def __iter__(self):
+        n = len(self.dataset)
+        order = torch.randperm(n, generator=self.generator) if self.shuffle else torch.arange(n)
+        for batch in order.split(self.size)[: len(self)]:
+            yield self.collate([self.dataset[i] for i in batch.tolist()])
+
+
+@wrong("BalancedSampler", "lone_sample")
+class SamplerSqueezesTheIndices:
+    def __init__(self, labels, per_class, generator):
+        self.classes = [(labels == label).nonzero().squeeze() for label in labels.unique()]
+        self.per_class, self.generator = per_class, generator
+
+    def __len__(self):
+        return self.per_class * len(self.classes)
+
+    def __iter__(self):
+        orders = [c[torch.randperm(len(c), generator=self.generator)] for c in self.classes]
+        chosen = torch.cat([order.repeat(self.per_class)[: self.per_class] for order in orders])
+        return iter(chosen[torch.randperm(len(self), generator=self.generator)].tolist())
+
+
+@wrong("pad_collate", "counts_nonzero")
+def collate_counts_nonzero(batch, pad_id=0):
+    padded = pad_sequence([tokens for tokens, _ in batch], batch_first=True, padding_value=pad_id)
+    return padded, padded.count_nonzero(1), torch.tensor([label for _, label in batch])
+
+
+variant(
+    "ReviewDataset", "wrong_cell_count", _Reviews, misfit=lambda row, header: not 2 <= len(row) <= len(header)
+)

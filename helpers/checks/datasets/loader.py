@@ -82,12 +82,25 @@ def length(answer: Answer, draw: Draw) -> object:
 
 @MiniLoader.case("full batches")
 def full_batches(answer: Answer, draw: Draw) -> object:
-    return _in_order(answer, 6, 3)
+    batches = _epoch(answer, answer(_Numbers(6), 3))
+    samples, seen = _joined(batches), f"the batches: {batches}"
+    require(batches, "no_batches", "An epoch yields nothing, where two batches are due.")
+    message = "Your batches hold the indices, and not the samples that the data set has at them."
+    require(not samples or min(samples) >= OFFSET, "yields_indices", message, seen)
+    sizes = [len(batch) for batch in batches]
+    message = f"Six samples should give two batches of 3. Yours have the sizes {sizes}."
+    require(sizes == [3, 3], "wrong_sizes", message, seen)
+    message = "Some samples come twice, and others never. Each batch starts where the one before it ended."
+    require(len(set(samples)) == 6, "batches_overlap", message, seen)
+    message = "The samples are out of order, although `shuffle` is left out. Its default is False."
+    require(samples == sorted(samples), "shuffles_unasked", message, seen)
+    return {}
 
 
 @MiniLoader.case(
     "a short last batch",
-    cause="When the batch size does not divide the data, the rest must come as a short last batch.",
+    cause="Two full batches of 3 work, but not every other size does. When the batch size does not divide "
+    "the data, the rest comes as a short last batch.",
     control=full_batches,
     explains_crash=True,
 )
@@ -116,7 +129,8 @@ def drops_full_batch(answer: Answer, draw: Draw) -> object:
 
 @MiniLoader.case(
     "a collate_fn of its own",
-    cause="`collate_fn` must get the samples of each batch as a list, and you yield what it returns.",
+    cause="The default `collate_fn` works, but another one does not. It gets the samples of each batch as "
+    "a list, and you yield what it returns.",
     control=short_batch,
     explains_crash=True,
 )
@@ -141,7 +155,10 @@ def two_loops(answer: Answer, draw: Draw) -> object:
         start = answer.run(list, islice(outer, 4))
         inner = _joined(_epoch(answer, loader))
         rest = _joined(_epoch(answer, outer))
-        message = "Two loops over one loader disturb each other. Is the position or the order kept on `self`?"
+        message = (
+            "Two loops over one loader disturb each other. Each needs a position and an order of its own, "
+            "and what is on `self` is shared."
+        )
         whole = sorted([int(sample) for batch in start for sample in batch] + rest)
         require(whole == sorted(inner) == list(range(OFFSET, OFFSET + 20)), "loops_interfere", message)
     return {}
@@ -193,6 +210,16 @@ def shuffled(answer: Answer, draw: Draw) -> object:
     message = "The same samples are dropped in every epoch, and never seen. Shuffle first, and then drop."
     require(len(set(_joined(epochs))) == 7, "drops_before_shuffling", message)
     return {}
+
+
+@MiniLoader.case(
+    "a generator, and no shuffling",
+    cause="It goes wrong with a `generator` and `shuffle=False`. Only `shuffle` decides whether to shuffle.",
+    control=short_batch,
+)
+def generator_alone(answer: Answer, draw: Draw) -> object:
+    loader = answer(_Numbers(7), 3, shuffle=False, generator=torch.Generator().manual_seed(1))
+    return {"the batches": str(_epoch(answer, loader))}
 
 
 @MiniLoader.case("the generator")

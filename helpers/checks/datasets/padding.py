@@ -46,7 +46,8 @@ def needs_padding(answer: Answer, draw: Draw) -> object:
 
 @pad_collate.case(
     "the longest is in the middle",
-    cause="It works when the longest sequence comes first, but not otherwise. Keep the order as it is given.",
+    cause="It works when the longest sequence comes first, but not otherwise. The longest sets the width "
+    "wherever it stands, and the samples keep their order.",
     control=needs_padding,
     explains_crash=True,
 )
@@ -65,7 +66,10 @@ def other_pad_id(answer: Answer, draw: Draw) -> object:
 
 
 @pad_collate.case(
-    "no pad_id given", cause="The default must be `pad_id=0`.", control=any_order, explains_crash=True
+    "no pad_id given",
+    cause="It works when `pad_id` is given, but not when it is left out. The default is `pad_id=0`.",
+    control=any_order,
+    explains_crash=True,
 )
 def default_pad_id(answer: Answer, draw: Draw) -> object:
     return _collate(answer, _batch(([2, 9, 4], 1), ([7], 0)))
@@ -83,7 +87,7 @@ def pad_id_as_token(answer: Answer, draw: Draw) -> object:
 
 @pad_collate.case(
     "a token 0, with another pad_id",
-    cause="A real token 0 goes wrong. Do you pad with zeros first, and then replace every zero?",
+    cause="With another `pad_id`, a real token 0 goes wrong. It stays, and it counts towards the length.",
     control=other_pad_id,
 )
 def zero_as_token(answer: Answer, draw: Draw) -> object:
@@ -92,7 +96,8 @@ def zero_as_token(answer: Answer, draw: Draw) -> object:
 
 @pad_collate.case(
     "one sample, and sequences of one token",
-    cause="An axis of size 1 goes wrong. Is there a `squeeze()`, or a `max(*lengths)`?",
+    cause="Larger batches work, but not a batch of one sample, or not sequences of one token. The results "
+    "keep all their axes, also those of size 1.",
     control=any_order,
     explains_crash=True,
 )
@@ -112,7 +117,8 @@ def empty_sequence(answer: Answer, draw: Draw) -> object:
 
 @pad_collate.case(
     "large ids",
-    cause="Large ids change. Do they pass through a float or a narrower integer on the way?",
+    cause="Small ids work, but large ones do not. A float32 holds every int only up to 2**24, and an "
+    "int32 none from 2**31 on.",
     control=any_order,
     explains_crash=True,
 )
@@ -121,7 +127,9 @@ def large_ids(answer: Answer, draw: Draw) -> object:
 
 
 @pad_collate.case(
-    "long sequences", cause="Long sequences go wrong. Nothing may be cut off.", control=any_order
+    "long sequences",
+    cause="Short sequences work, but long ones do not. A sequence may have any length.",
+    control=any_order,
 )
 def long_sequences(answer: Answer, draw: Draw) -> object:
     return _collate(answer, [(1 + draw.integers(99, length), length % 2) for length in (130, 2101, 7)])
@@ -138,10 +146,20 @@ def long_sequences(answer: Answer, draw: Draw) -> object:
     first_is_longest="You take the first sequence's length for the longest.",
     pads_with_zero="You pad with 0, whatever `pad_id` is.",
     counts_other_tokens="You count the tokens that differ from `pad_id`, but a real token can equal it.",
+    sorts_shortest_first="Your samples come out from the shortest to the longest. Keep the order as it is "
+    "given.",
+    lengths_of_pairs="Every length that you return is 2, which is the length of a pair. It should be that "
+    "of the tokens.",
+    counts_padding="Your lengths are the amounts of padding. They should count the real tokens.",
+    counts_nonzero="Your lengths count the entries that are not 0. A real token can be 0, and the padding "
+    "need not be.",
+    zero_as_token="Every 0 comes out as `pad_id`, also where it was a real token.",
 )
 def slipped_collate(slip: str, batch: Batch, pad_id: int = 0) -> tuple[Tensor, ...]:
     if slip == "sorts":
         batch = sorted(batch, key=lambda sample: -len(sample[0]))
+    if slip == "sorts_shortest_first":
+        batch = sorted(batch, key=lambda sample: len(sample[0]))
     lengths = torch.tensor([len(tokens) for tokens, _ in batch])
     width = int({"cuts_to_shortest": lengths.min(), "first_is_longest": lengths[0]}.get(slip, lengths.max()))
     rows = []
@@ -152,9 +170,16 @@ def slipped_collate(slip: str, batch: Batch, pad_id: int = 0) -> tuple[Tensor, .
         torch.stack(rows, dim=int(slip == "time_first")),
         torch.tensor([label for _, label in batch]),
     )
-    if slip == "counts_other_tokens":
-        lengths = (padded != pad_id).sum(1)
-    lengths = {"padded_lengths": 0 * lengths + width, "last_positions": lengths - 1}.get(slip, lengths)
+    if slip == "zero_as_token":
+        padded = padded.where(padded != 0, pad_id)
+    lengths = {
+        "counts_other_tokens": (padded != pad_id).sum(1),
+        "counts_nonzero": (padded != 0).sum(1),
+        "padded_lengths": 0 * lengths + width,
+        "last_positions": lengths - 1,
+        "lengths_of_pairs": 0 * lengths + 2,
+        "counts_padding": width - lengths,
+    }.get(slip, lengths)
     return (padded, labels, lengths) if slip == "swapped_outputs" else (padded, lengths, labels)
 
 
@@ -213,19 +238,20 @@ def zero_is_a_class(answer: Answer, draw: Draw) -> None:
 
 @masked_sequence_loss.case(
     "other values in the padding",
-    cause="The padding's targets matter to your answer. "
-    "They may be any int, so keep them away from the loss.",
+    cause="It works when the padding's targets are 0, but not with other values there. They may be any "
+    "int, and `F.cross_entropy` raises for most ints that are not classes.",
     control=padded,
     explains_crash=True,
 )
 def any_padding(answer: Answer, draw: Draw) -> None:
-    for padding in (3, -1, 99):
+    for padding in (3, -1, 99, -100):
         answer(*_sequences(draw, [2, 5, 1], 5, padding))
 
 
 @masked_sequence_loss.case(
     "every sequence is padded",
-    cause="It goes wrong when no sequence fills its row. Take the width from the tensor, not from `lengths`.",
+    cause="It works when one sequence fills its row, but not when every row has padding. The tensors may "
+    "be wider than the largest of `lengths`.",
     control=padded,
     explains_crash=True,
 )
@@ -246,7 +272,8 @@ def tiny(answer: Answer, draw: Draw) -> None:
 
 @masked_sequence_loss.case(
     "large logits",
-    cause="Large logits go wrong. Do you take the log of a softmax in two steps?",
+    cause="Small logits work, but not logits in the hundreds. In float32, `exp` overflows above 88, and a "
+    "very small probability rounds to 0.",
     control=padded,
     tolerance=1e-4,
 )
@@ -257,7 +284,8 @@ def large_logits(answer: Answer, draw: Draw) -> None:
 
 @masked_sequence_loss.case(
     "the gradient",
-    cause="The loss is right, but its gradient is not. It must be zero at the padding.",
+    cause="The loss is right, but its gradient is not. It should reach every real position, and be zero "
+    "at the padding.",
     control=padded,
 )
 def wrong_gradient(answer: Answer, draw: Draw) -> object:
@@ -277,13 +305,27 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
     mean_of_means="You average each sequence first, so a position in a short one counts for more.",
     one_too_many="Your mask lets the first padded position through. Positions run from 0 to length - 1.",
     mask_from_targets="You treat every target of 0 as padding, but 0 is a class too. Use `lengths`.",
+    one_too_few="You leave out the last real position of each sequence. Positions run from 0 to length - 1.",
+    inverted_mask="Your loss is that of the padding, and the real positions are left out.",
+    softmax_first="You apply softmax to the logits, and `F.cross_entropy` applies it again.",
+    per_position="You divide by the width of a row. Divide by the number of real positions in the batch.",
 )
 def slipped_loss(slip: str, logits: Tensor, targets: Tensor, lengths: Tensor) -> Any:
-    real = torch.arange(targets.shape[1]) < lengths[:, None] + (slip == "one_too_many")
-    real = {"no_mask": torch.ones_like(real), "mask_from_targets": targets != 0}.get(slip, real)
+    real = torch.arange(targets.shape[1]) < lengths[:, None] + (slip == "one_too_many") - int(
+        slip == "one_too_few"
+    )
+    real = {"no_mask": torch.ones_like(real), "mask_from_targets": targets != 0, "inverted_mask": ~real}.get(
+        slip, real
+    )
     scores = {"classes_on_axis_one": logits, "reshaped": logits.reshape(logits.mT.shape)}.get(slip, logits.mT)
+    scores = scores.softmax(1) if slip == "softmax_first" else scores
     each = F.cross_entropy(scores, targets.where(real, -100), reduction="none")
     if slip == "mean_of_means":
         return (each.sum(1) / lengths).mean()
-    divisors = {"summed": 1, "per_sequence": len(lengths), "divides_by_all": real.numel()}
+    divisors = {
+        "summed": 1,
+        "per_sequence": len(lengths),
+        "divides_by_all": real.numel(),
+        "per_position": real.shape[1],
+    }
     return each.sum() / divisors.get(slip, int(real.sum()))

@@ -103,20 +103,27 @@ def _reads(mistake: str, title: str, cause: str, *contents: str) -> None:
 _reads(
     "unknown_word",
     "a word that is not in the vocabulary",
-    'An unknown word must become `vocabulary["<unk>"]`, whatever number that is.',
+    'Known words work, but an unknown one does not. It must become `vocabulary["<unk>"]`, whatever '
+    "number that is.",
     "text,label\ngood zany film,1\n",
+)
+_reads(
+    "id_zero",
+    "the word whose id is 0",
+    "The word whose id is 0 goes wrong. It is in the vocabulary like any other.",
+    "text,label\ngood <pad> film,1\n",
 )
 _reads(
     "capitals",
     "capitals",
-    "Words with capitals go wrong. Lower-case the text first.",
+    "Words with capitals go wrong. The text is lower-cased before its words are looked up.",
     "text,label\nGood FILM,1\n",
 )
 _reads(
     "white_space",
     "extra spaces",
-    "Extra spaces go wrong. `split()` with no argument handles any run of them, and a label "
-    "may have some too.",
+    "Extra spaces go wrong. Any run of them separates two words, and those round a text or a label mean "
+    "nothing.",
     "text,label\n good  film , 1 \n",
 )
 _reads(
@@ -127,15 +134,17 @@ _reads(
 )
 _reads(
     "line_ends",
-    "Windows line ends, and none after the last row",
-    "Other line ends go wrong. The `csv` module copes with them all.",
+    "other line ends, and none after the last row",
+    "A file goes wrong whose lines end in `\\r\\n` or `\\r`, or whose last line has no line end.",
     PLAIN.replace("\n", "\r\n"),
+    PLAIN.replace("\n", "\r"),
     PLAIN.strip(),
 )
 _reads(
     "byte_order_mark",
     "a byte-order mark",
-    "A file that starts with a byte-order mark goes wrong. It sticks to the first column's name.",
+    "A file that starts with a byte-order mark goes wrong. The encoding `utf-8` keeps that mark, as a "
+    "character before the first column's name.",
     "\ufeff" + PLAIN,
     '\ufeff"text","label"\ngood film,1\n',
 )
@@ -166,7 +175,8 @@ _reads(
 _reads(
     "column_order",
     "other columns, in another order",
-    "The columns must be found by their names, wherever they are.",
+    "It works with the columns `text,label`, but not with more columns in another order. They are found "
+    "by their names, and the other columns may hold anything, or nothing.",
     "stars,label,note,text\n5,1,,good film\n2,0,ok,dull plot\n",
 )
 _reads(
@@ -178,14 +188,15 @@ _reads(
 _reads(
     "other_delimiter",
     "semicolons and tabs",
-    "Semicolons or tabs between the cells go wrong. The header says which delimiter the file uses.",
+    "Semicolons or tabs between the cells go wrong. The header says which delimiter the file uses, and a "
+    "comma in such a file is ordinary text.",
     "text;label\ngood , dull , good , film;1\n;\ndull plot;0\n",
     "text\tlabel\ngood , film\t1\n",
 )
 _reads(
     "delimiter_from_text",
     "semicolons in the text of a file with commas",
-    "Semicolons in a review confuse your reader. Only the header says which delimiter the file uses.",
+    "Semicolons in a review go wrong. Only the header says which delimiter the file uses.",
     "text,label\ngood ; dull ; good ; film,1\n",
 )
 _reads(
@@ -257,13 +268,22 @@ _refuses(
         for label in ("2", "yes", "", "0.5", "-1", '"1,0"', "nan", "inf")
     ),
 )
-_refuses("no_text", "a label with no text", "A row with a label but no text", (f"{FIRST_SIX} ,1\n", 7))
+WITH_NOTES = "text,label,note\n" + "good,1,ok\n" * 5
+_refuses(
+    "no_text",
+    "a row with no text",
+    "A row that has no text, but is not wholly empty,",
+    (f"{FIRST_SIX} ,1\n", 7),
+    (f"{WITH_NOTES},,ok\n", 7),
+)
 _refuses(
     "wrong_cell_count",
     "too many cells, and too few",
     "A row with more or fewer cells than the header",
     (f"{FIRST_SIX}good,1,0\n", 7),
+    (f"{FIRST_SIX}good,1,\n", 7),
     (f"{FIRST_SIX}good\n", 7),
+    (f"{WITH_NOTES}good,1\n", 7),
 )
 _refuses(
     "open_quote",
@@ -272,7 +292,14 @@ _refuses(
     ('label,text\n1,"good film\n0,dull plot\n', ""),
     ('label,text\n0,dull plot\n1,"good film\n0,dull plot\n', ""),
 )
-_refuses("no_reviews", "no reviews", "A file with no reviews", ("text,label\n,\n", ""), ("", ""))
+_refuses(
+    "no_reviews",
+    "no reviews",
+    "A file with no reviews",
+    ("text,label\n", ""),
+    ("text,label\n,\n", ""),
+    ("", ""),
+)
 _refuses(
     "other_encoding",
     "another encoding",

@@ -60,11 +60,16 @@ def _require_balance(
 def large_classes(answer: Answer, draw: Draw) -> None:
     sampler = _sampler(answer, MIXED, 3)
     first = _epoch(answer, sampler, MIXED)
-    message = "You take every sample for a class. Tensors in a `set` never count as equal: use `unique()`."
+    message = (
+        "An epoch has `per_class` indices for each of the 18 samples, and not for each of the 3 classes. "
+        "The classes are the different values in `labels`. Note that a `set` keeps equal tensors apart."
+    )
     require(len(first) != 3 * len(MIXED), "class_per_sample", message)
     message = (
-        "An epoch must have exactly `per_class` samples of each class. Do you yield indices into `labels`?"
+        "An epoch must have exactly `per_class` samples of each class. Each index is a position in `labels`."
     )
+    only_labels = "You yield only 0, 1 and 2, which are the labels. A sampler yields positions in `labels`."
+    require(set(first) != set(MIXED), "unbalanced", only_labels, f"the epoch: {first}")
     _require_balance(first, MIXED, 3, "unbalanced", message)
     length = answer.run(len, sampler)
     require(length == 9, "wrong_length", f"`len` gives {length}, but an epoch has 9 indices.")
@@ -96,12 +101,15 @@ def many_epochs(answer: Answer, draw: Draw) -> None:
     require(is_random, "fixed_order", message)
 
 
-SMALL = "A class with fewer than `per_class` samples must be repeated until it has that many."
+SMALL = (
+    "Large classes work, but not those with fewer than `per_class` samples. Their samples are repeated "
+    "until there are that many."
+)
 
 
 @BalancedSampler.case("classes that are too small", cause=SMALL, control=large_classes, explains_crash=True)
 def small_classes(answer: Answer, draw: Draw) -> None:
-    labels = [0, 1, 0, 0, 2, 1, 0, 0, 1, 0, 0]
+    labels = [0, 1, 0, 0, 2, 1, 0, 0, 1, 0, 0, 2]
     sampler, favoured = _sampler(answer, labels, 8), set()
     for _ in range(30):
         indices = _epoch(answer, sampler, labels)
@@ -115,7 +123,22 @@ def small_classes(answer: Answer, draw: Draw) -> None:
     require(len(favoured) > 1, "same_samples", message)
 
 
-GAPS = "The labels need not be 0, 1, 2, ... The classes are the values that occur in them."
+LONE = "A class with a single sample goes wrong, or `per_class=1` does."
+
+
+@BalancedSampler.case(
+    "a class of one sample, and one index per class", cause=LONE, control=small_classes, explains_crash=True
+)
+def lone_sample(answer: Answer, draw: Draw) -> None:
+    for labels, per_class in (([0, 1, 0, 2, 1], 3), (MIXED, 1)):
+        indices = _epoch(answer, _sampler(answer, labels, per_class), labels)
+        _require_balance(indices, labels, per_class, "lone_sample", LONE)
+
+
+GAPS = (
+    "The labels 0, 1 and 2 work, but not other ints, or not a single class. The classes are the values "
+    "that occur in `labels`."
+)
 
 
 @BalancedSampler.case(
