@@ -27,6 +27,18 @@ class _HalvedInTraining(nn.Module):
         return x / 2 if self.training else x
 
 
+class Network(nn.Sequential):
+    """Reports each forward pass. A hook would miss a direct call of `model.forward`."""
+
+    report: Callable[[Any, Tensor, Tensor], None] | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        output = super().forward(x)
+        if self.report:
+            self.report(self, x, output)
+        return output
+
+
 @dataclass(frozen=True)
 class Forward:
     flag: bool
@@ -47,7 +59,7 @@ class Rig:
             _HalvedInTraining(),
             nn.Linear(6, CLASSES),
         ]
-        self.model = nn.Sequential(*layers)
+        self.model = Network(*layers)
         self.optimizer = torch.optim.SGD(self.model.parameters(), **{"lr": 0.5, **sgd_options})
         self.events: list[str] = []
         self.forwards: list[Forward] = []
@@ -55,9 +67,7 @@ class Rig:
         self._start = self.state()
         self._piled_up = False
         # Closures, and not bound methods, so that a deep copy of the model still reports here.
-        self.model.register_forward_hook(
-            lambda module, inputs, output: self._on_forward(module, inputs[0], output)
-        )
+        self.model.report = lambda model, x, output: self._on_forward(model, x, output)
         self.optimizer.register_step_post_hook(lambda *_: self._on_step())
 
     def _on_forward(self, model: Any, x: Tensor, output: Tensor) -> None:
@@ -114,13 +124,14 @@ class Rig:
         )
         require(events.index("backward") < events.index(steps[0]), "step_before_backward", message, seen)
         message = (
-            "The gradients are cleared between `backward()` and `step()`, so the step has nothing to apply."
+            "When `optimizer.step()` runs, the model has no gradients to apply. They have to stay in "
+            "`.grad` from `backward()` until the step."
         )
         require("step" in steps, "erases_gradients", message, seen)
         message = f"You take {len(steps)} optimizer step(s), where {due} are due."
         ends_early = len(steps) < due and events.count("forward") < due
-        require(not ends_early, "skips_batches", f"{message} Does the loop end early, or skip a batch?", seen)
-        require(len(steps) == due, "wrong_step_count", f"{message} Each loss needs exactly one.", seen)
+        require(not ends_early, "skips_batches", f"{message} Some batches never reach the model.", seen)
+        require(len(steps) == due, "wrong_step_count", message, seen)
         if self._piled_up:
             answer.suspect("no_zero_grad", "The gradients are not cleared between steps, so they pile up.")
 

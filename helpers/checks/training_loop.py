@@ -117,14 +117,20 @@ def single_batch(answer: Answer, draw: Draw) -> object:
     return _train(answer, Rig(), make_loader(draw, 5, 5))
 
 
-@train_one_epoch.case("three equal batches")
+@train_one_epoch.case(
+    "three equal batches",
+    cause="One batch works, but several do not. Every batch gets a step of its own, and counts towards "
+    "the mean.",
+    control=single_batch,
+)
 def equal_batches(answer: Answer, draw: Draw) -> object:
     return _train(answer, Rig(), make_loader(draw, 15, 5))
 
 
 @train_one_epoch.case(
     "a smaller last batch",
-    cause="Equal batches work, but a smaller last batch does not. Weight each loss by its own batch's size.",
+    cause="Equal batches work, but a smaller last batch does not. Each loss counts by the size of its own "
+    "batch.",
     control=equal_batches,
 )
 def uneven_batches(answer: Answer, draw: Draw) -> object:
@@ -133,7 +139,8 @@ def uneven_batches(answer: Answer, draw: Draw) -> object:
 
 @train_one_epoch.case(
     "a last batch of one sample",
-    cause="A batch of one sample goes wrong. Does a bare `squeeze()` remove the batch axis?",
+    cause="A last batch of two samples works, but not one of a single sample. It is a batch like any "
+    "other, with a batch axis of size 1.",
     control=uneven_batches,
     explains_crash=True,
 )
@@ -143,7 +150,8 @@ def batch_of_one(answer: Answer, draw: Draw) -> object:
 
 @train_one_epoch.case(
     "a model that arrives with gradients",
-    cause="Gradients that the model arrives with leak into the first step. Clear them before `backward()`.",
+    cause="A fresh model works, but not one that arrives with gradients. Those must not enter the first "
+    "step.",
     control=equal_batches,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
@@ -162,8 +170,8 @@ def arrives_in_eval(answer: Answer, draw: Draw) -> object:
 
 @train_one_epoch.case(
     "another loss function",
-    cause="A regression goes wrong. Use `loss_fn` and the targets as they are given, and count samples, not "
-    "target elements.",
+    cause="Cross-entropy on classes works, but not `F.mse_loss` on float targets of shape (batch, 3). "
+    "`loss_fn` can be any loss, and a batch counts by its number of samples.",
     control=uneven_batches,
     explains_crash=True,
 )
@@ -173,9 +181,20 @@ def other_loss(answer: Answer, draw: Draw) -> object:
 
 
 @train_one_epoch.case(
+    "inputs that are token numbers",
+    cause="Float inputs work, but integer ones do not. The model takes `x` as the loader gives it.",
+    control=uneven_batches,
+    explains_crash=True,
+)
+def token_inputs(answer: Answer, draw: Draw) -> object:
+    tokens = TensorDataset(draw.integers(FEATURES, 12, 2), draw.integers(CLASSES, 12))
+    return _train(answer, Rig(tokens=True), DataLoader(tokens, 5))
+
+
+@train_one_epoch.case(
     "two epochs with momentum and batch norm",
-    cause="Batch norm or momentum goes wrong. "
-    "Run one forward pass per batch, and keep the optimizer's state.",
+    cause="One epoch of plain SGD works, but not two with batch norm, momentum and weight decay. Every "
+    "forward pass moves batch norm's statistics, and the optimizer's state has to last from step to step.",
     control=uneven_batches,
 )
 def stateful(answer: Answer, draw: Draw) -> object:
@@ -186,7 +205,8 @@ def stateful(answer: Answer, draw: Draw) -> object:
 
 @train_one_epoch.case(
     "a loader that delivers only part of its data set",
-    cause="With `drop_last` or a sampler, not every sample is delivered. Count those that you really see.",
+    cause="It works when the loader delivers its whole data set, but not with `drop_last` or a sampler. "
+    "The mean is over the samples that are delivered.",
     control=uneven_batches,
     explains_crash=True,
 )
@@ -208,6 +228,8 @@ MEAN_SLIPS = {
     "mean by its batch's size.",
     "divides_by_batches": "You divide the total over samples by the number of batches.",
     "last_batch_only": "You return the last batch's loss, not that of the whole loader.",
+    "last_total_only": "Your total holds the last batch's loss alone, and you divide it by all the samples.",
+    "last_size_only": "You divide the total loss by the size of the last batch, and not by all the samples.",
     "nominal_batch_size": "You weight every batch by `loader.batch_size`. The last one can be smaller.",
     "divides_by_dataset": "You divide by the length of the data set. With `drop_last` or a sampler, the "
     "loader delivers fewer samples than that.",
@@ -223,6 +245,8 @@ def _slipped_mean(slip: str, means: list[float], sizes: list[int], loader: Any) 
         "unweighted_sum": sum(means) / sum(sizes),
         "divides_by_batches": total / len(means),
         "last_batch_only": means[-1],
+        "last_total_only": means[-1] * sizes[-1] / sum(sizes),
+        "last_size_only": total / sizes[-1],
         "nominal_batch_size": sum(means) * loader.batch_size / sum(sizes),
         "divides_by_dataset": total / len(loader.dataset),
     }.get(slip, total / sum(sizes))
@@ -320,7 +344,7 @@ def one_batch(answer: Answer, draw: Draw) -> object:
 
 @evaluate.case(
     "three equal batches",
-    cause="One batch works, but several do not. Does every batch add to both totals?",
+    cause="One batch works, but several do not. Every batch counts towards both the loss and the accuracy.",
     control=one_batch,
 )
 def several_batches(answer: Answer, draw: Draw) -> object:
@@ -330,7 +354,8 @@ def several_batches(answer: Answer, draw: Draw) -> object:
 
 @evaluate.case(
     "a smaller last batch",
-    cause="Equal batches work, but a smaller last batch does not. Average over samples, not over batches.",
+    cause="Equal batches work, but a smaller last batch does not. Every sample counts the same, in the "
+    "loss and in the accuracy.",
     control=several_batches,
 )
 def short_batch(answer: Answer, draw: Draw) -> object:
@@ -340,7 +365,8 @@ def short_batch(answer: Answer, draw: Draw) -> object:
 
 @evaluate.case(
     "a last batch of one sample",
-    cause="A batch of one sample goes wrong. Does a bare `squeeze()` remove the batch axis?",
+    cause="A last batch of two samples works, but not one of a single sample. It is a batch like any "
+    "other, with a batch axis of size 1.",
     control=short_batch,
     explains_crash=True,
 )
@@ -358,25 +384,44 @@ def delicate_model(answer: Answer, draw: Draw) -> object:
     return _evaluate(answer, rig, loader)
 
 
+@evaluate.case("a model in training mode, with batch norm")
+def training_batch_norm(answer: Answer, draw: Draw) -> object:
+    rig = Rig(batch_norm=True)
+    return _evaluate(answer, rig, _mostly_right(draw, rig, 12))
+
+
 @evaluate.case(
     "another loss function",
-    cause="Your answer works only with plain cross-entropy. Use the `loss_fn` that you are given.",
+    cause="It works with `F.cross_entropy`, but not with another `loss_fn`, which also takes the raw "
+    "logits and the labels.",
     control=short_batch,
     explains_crash=True,
 )
 def given_loss(answer: Answer, draw: Draw) -> object:
-    rig = Rig(batch_norm=True)
+    rig = Rig()
     return _evaluate(answer, rig, _mostly_right(draw, rig, 12), lambda out, y: F.multi_margin_loss(out, y))
 
 
 @evaluate.case(
     "a loader that drops its last batch",
-    cause="With `drop_last`, not every sample is delivered. Count those that you really see.",
+    cause="It works when the loader delivers its whole data set, but not with `drop_last`. Both means are "
+    "over the samples that are delivered.",
     control=short_batch,
 )
 def dropped_batch(answer: Answer, draw: Draw) -> object:
     rig = Rig()
     return _evaluate(answer, rig, _mostly_right(draw, rig, 12, drop_last=True))
+
+
+@evaluate.case(
+    "a loader with a sampler",
+    cause="It goes wrong when a sampler picks part of the data set. Both means are over the samples that "
+    "are delivered.",
+    control=short_batch,
+)
+def sampled(answer: Answer, draw: Draw) -> object:
+    rig = Rig()
+    return _evaluate(answer, rig, _mostly_right(draw, rig, 12, sampler=[9, 2, 7, 0, 4, 11, 5]))
 
 
 @evaluate.slips(
@@ -396,6 +441,8 @@ def dropped_batch(answer: Answer, draw: Draw) -> object:
     "compare all pairs.",
     swapped="You return (accuracy, loss). The loss comes first.",
     softmax_first="You apply softmax to the model's output. `loss_fn` expects it raw.",
+    zero_accuracy="Your accuracy is always 0, although many predictions are right. A prediction is the "
+    "index of the highest score, and the accuracy is a fraction.",
 )
 def slipped_evaluation(
     slip: str, model: nn.Module, loader: DataLoader, loss_fn: LossFn
@@ -410,7 +457,10 @@ def slipped_evaluation(
     dim = None if slip == "argmax_without_dim" else -1
     shares = [((sign * out).argmax(dim, keepdim=keepdim) == y).sum().item() / len(y) for out, y in batches]
     accuracy_slips = {
-        **{both: both for both in ("mean_of_means", "divides_by_dataset", "last_batch_only")},
+        **{
+            both: both
+            for both in ("mean_of_means", "divides_by_dataset", "last_batch_only", "last_size_only")
+        },
         "accuracy_mean_of_means": "mean_of_means",
         "accuracy_last_batch": "last_batch_only",
         "accuracy_per_batch": "divides_by_batches",
@@ -418,7 +468,9 @@ def slipped_evaluation(
     }
     loss = _slipped_mean(slip.removeprefix("loss_"), losses, sizes, loader)
     accuracy = _slipped_mean(accuracy_slips.get(slip, ""), shares, sizes, loader)
-    accuracy = {"percent": 100 * accuracy, "error_rate": 1 - accuracy}.get(slip, accuracy)
+    accuracy = {"percent": 100 * accuracy, "error_rate": 1 - accuracy, "zero_accuracy": 0.0}.get(
+        slip, accuracy
+    )
     return (accuracy, loss) if slip == "swapped" else (loss, accuracy)
 
 
@@ -471,7 +523,7 @@ def _fit(
     history = answer(rig.model, loader, validation, rig.optimizer, scheduler, epochs, max_norm)
     rig.require_steps(answer, batches * epochs)
     message = f"The scheduler took {scheduler.last_epoch} step(s) in {epochs} epoch(s). One per epoch is due."
-    require(scheduler.last_epoch == epochs, "scheduler_step_count", message)
+    require(scheduler.last_epoch in (epochs - 1, epochs), "scheduler_step_count", message)
     message = "Some training steps run in eval mode. Every epoch must begin by switching to training mode."
     require(all(f.training for f in rig.forwards if f.recorded), "stays_in_eval_mode", message)
     message = "Validation must run in eval mode, and record no graph."
@@ -488,8 +540,8 @@ def simplest(answer: Answer, draw: Draw) -> object:
 
 @fit.case(
     "gradients above the limit",
-    cause="The step does not use gradients whose norm is clipped. `clip_grad_norm_` must run when `.grad` "
-    "is filled, and not yet used.",
+    cause="It works when the limit is never reached, but not when it is. The step must use gradients "
+    "whose joint norm is clipped, and `.grad` is filled only by `backward()`.",
     control=simplest,
 )
 def not_clipped(answer: Answer, draw: Draw) -> object:
@@ -563,7 +615,10 @@ def unseen_points(answer: Answer, draw: Draw) -> str:
             "Your model is linear, so its boundaries are straight. Put an activation between its layers."
         )
         require(not _is_linear(answer, model, points, new_points), "linear_model", message)
-        message = "Your model is hardly better than guessing. Is the learning rate far too high, or too low?"
+        message = (
+            "Your model is hardly better than guessing, even on its training points. One common cause is "
+            "a learning rate that is far too high, or far too low."
+        )
         require(seen > 1.5 / ARMS, "not_learning", message)
         message = "Your model still gets training points wrong. Train it for longer, or make it larger."
         require(seen >= 0.995, "underfits", message)

@@ -1209,3 +1209,60 @@ def spiral_returns_model_and_optimizer(points, labels):
             F.cross_entropy(model(x), y).backward()
             optimizer.step()
     return model, optimizer
+
+
+@right("train_one_epoch")
+def epoch_calls_forward(model, loader, loss_fn, optimizer):
+    losses = []
+    for x, y in loader:
+        model.train().zero_grad()
+        loss = loss_fn(model.forward(x), y)
+        loss.backward()
+        optimizer.step()
+        losses += [loss.item()] * len(x)
+    return sum(losses) / len(losses)
+
+
+@wrong("train_one_epoch", "token_inputs")
+def epoch_casts_inputs(model, loader, loss_fn, optimizer):
+    return epoch_calls_forward(model, [(x.float(), y) for x, y in loader], loss_fn, optimizer)
+
+
+@wrong("evaluate", "sampled")
+@torch.no_grad()
+def evaluate_knows_only_drop_last(model, loader, loss_fn):
+    mode, samples = (
+        model.training,
+        len(loader) * loader.batch_size if loader.drop_last else len(loader.dataset),
+    )
+    batches = [(model.eval()(x), y) for x, y in loader]
+    model.train(mode)
+    loss = sum(loss_fn(out, y).item() * len(y) for out, y in batches)
+    return loss / samples, sum((out.argmax(1) == y).sum().item() for out, y in batches) / samples
+
+
+@right("fit")
+def fit_schedules_between_epochs(model, loader, validation, optimizer, scheduler, epochs, max_norm):
+    history = []
+    for epoch in range(epochs):
+        if epoch:
+            scheduler.step()
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model.train()(x), y).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
+            optimizer.step()
+        with torch.no_grad():
+            history.append(F.cross_entropy(model.eval()(validation[0]), validation[1]).item())
+    return history
+
+
+@wrong("train_spiral", "linear_model")
+def spiral_one_point_at_a_time(points, labels):
+    model = nn.Linear(2, 5)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for i in torch.randperm(len(points))[:150]:
+        model.zero_grad(set_to_none=False)
+        F.cross_entropy(model(points[i]), labels[i]).backward()
+        optimizer.step()
+    return model
