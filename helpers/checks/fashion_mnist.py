@@ -66,7 +66,9 @@ def _used_rig(**sgd_options: Any) -> Rig:
     return rig
 
 
-USED_MODEL = "A fresh model works, but not one that arrives with gradients. Clear them before `backward()`."
+USED_MODEL = (
+    "A fresh model works, but not one that arrives with gradients. Those must not enter the first step."
+)
 
 overfit_one_batch = Exercise(
     reference.overfit_one_batch,
@@ -97,7 +99,12 @@ class _Rotating(Sampler[int]):
 def _overfit(answer: Answer, rig: Rig, loader: DataLoader, goal: float, max_steps: int) -> dict[str, Any]:
     losses = answer(rig.model, loader, rig.optimizer, goal, max_steps)
     rig.require_mode(training=True)
-    rig.require_steps(answer, len(losses))
+    steps = sum(event.endswith("step") for event in rig.events)
+    rig.require_steps(answer, steps)
+    message = (
+        f"You take {steps} optimizer step(s), and return {len(losses)} loss(es). Each step has one loss."
+    )
+    require(steps == len(losses), "wrong_step_count", message)
     message = (
         "The batch changes between steps. Fetch it once, before the loop: "
         "a shuffling loader starts anew each time."
@@ -113,7 +120,8 @@ def unreachable(answer: Answer, draw: Draw) -> object:
 
 @overfit_one_batch.case(
     "a goal that is reached",
-    cause="You stop at the wrong time. The last step, and the last loss, is the first one below the goal.",
+    cause="It works when the goal is never reached, but not when it is. The last step, and the last loss, "
+    "is the first one below the goal.",
     control=unreachable,
 )
 def reachable(answer: Answer, draw: Draw) -> object:
@@ -146,14 +154,20 @@ def overfit_used_model(answer: Answer, draw: Draw) -> object:
 @overfit_one_batch.slips(
     never_stops="You always take `max_steps` steps. Stop once a loss is below the goal.",
     one_step_short="You take one step fewer than `max_steps`.",
+    one_step_long="You take one step more than `max_steps`.",
+    stops_above="You stop when the loss is above the goal. Stop once it is below.",
+    last_batch="You train on the loader's last batch, and not on its first.",
+    loss_after_step="You measure each loss again after its step. Return the one that the step was "
+    "computed from.",
 )
 def slipped_overfit(
     slip: str, model: nn.Module, loader: DataLoader, optimizer: Optimizer, goal: float, max_steps: int
 ) -> list[float]:
-    batch, losses = next(iter(loader)), []
-    for _ in range(max_steps - (slip == "one_step_short")):
-        losses.append(plain_step(model.train(), optimizer, *batch))
-        if losses[-1] < goal and slip != "never_stops":
+    (x, y), losses = list(loader)[-1 if slip == "last_batch" else 0], []
+    for _ in range(max_steps - (slip == "one_step_short") + (slip == "one_step_long")):
+        loss = plain_step(model.train(), optimizer, x, y)
+        losses.append(F.cross_entropy(model(x), y).item() if slip == "loss_after_step" else loss)
+        if {"never_stops": False, "stops_above": loss > goal}.get(slip, losses[-1] < goal):
             break
     return losses
 
@@ -190,6 +204,18 @@ def fast_decay(answer: Answer, draw: Draw) -> object:
     return _schedule(answer, Rig(lr=0.2, momentum=0.9), make_loader(draw, 7, 5), 3, 1, 0.7)
 
 
+@train_with_step_lr.case(
+    "an optimizer whose rate has been changed",
+    cause="It goes wrong when the optimizer's rate has changed since it was built. The current rate is in "
+    "`param_groups`.",
+    control=decay,
+)
+def changed_rate(answer: Answer, draw: Draw) -> object:
+    rig = Rig()
+    rig.optimizer.param_groups[0]["lr"] = 0.3
+    return _schedule(answer, rig, make_loader(draw, 5, 5), 3, 2, 0.4)
+
+
 @train_with_step_lr.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=no_decay)
 def schedule_used_model(answer: Answer, draw: Draw) -> object:
     return _schedule(answer, _used_rig(), make_loader(draw, 10, 5), 2, 30, 0.5)
@@ -197,11 +223,20 @@ def schedule_used_model(answer: Answer, draw: Draw) -> object:
 
 @train_with_step_lr.slips(
     steps_per_batch="The scheduler steps after every batch, so `step_size` counts batches and not epochs.",
-    never_decays="The rate never changes. Is the scheduler created once, and stepped?",
+    never_decays="The rate never changes. A scheduler changes it only when that same scheduler has been "
+    "stepped `step_size` times.",
     logs_next_rate="Training is right, but you note the rate after the scheduler's step: "
     "that is the next epoch's.",
-    steps_too_early="The scheduler steps before the epoch's training, so every decay comes one epoch early.",
+    steps_too_early="Every decay comes one epoch early. A scheduler's step belongs after the epoch's "
+    "training.",
     only_reports="The rates that you return are right, but the optimizer does not use them.",
+    decays_late="Every decay comes one epoch late. The first comes after `step_size` epochs.",
+    decays_at_once="The rate is multiplied by `gamma` before the first epoch, which should train with the "
+    "optimizer's own rate.",
+    decays_after_first="The first decay comes after one epoch, whatever `step_size` is. It should come "
+    "after `step_size` epochs.",
+    decays_every_epoch="The rate falls after every epoch, whatever `step_size` is.",
+    decays_once="The rate falls once, and then stays. It should fall again after every `step_size` epochs.",
 )
 def slipped_schedule(
     slip: str,
@@ -219,6 +254,11 @@ def slipped_schedule(
             ticks = {
                 "steps_per_batch": epoch * len(loader) + number,
                 "steps_too_early": epoch + 1,
+                "decays_late": max(epoch - 1, 0),
+                "decays_at_once": epoch + size,
+                "decays_after_first": epoch + size - 1,
+                "decays_every_epoch": epoch * size,
+                "decays_once": min(epoch, size),
                 "never_decays": 0,
                 "only_reports": 0,
             }.get(slip, epoch)
@@ -296,6 +336,9 @@ def clip_used_model(answer: Answer, draw: Draw) -> object:
     parameters_used_up="From the second step on, the norm is 0. "
     "`model.parameters()` is a generator, used up after one pass.",
     counts_steps="You return the number of clipped steps, not their share.",
+    squared_norm="You log the sum of the squares. The norm is its root.",
+    clips_too_early="Every norm that you log is 0, and nothing is clipped. The gradients exist only after "
+    "`backward()`.",
 )
 def slipped_clipping(
     slip: str, model: nn.Module, loader: DataLoader, optimizer: Optimizer, max_norm: float
@@ -305,8 +348,14 @@ def slipped_clipping(
         optimizer.zero_grad()
         F.cross_entropy(model(x), y).backward()
         each = torch.stack([p.grad.norm() for p in model.parameters() if p.grad is not None])
-        logged = {"sums_norms": each.sum(), "logs_clipped_norm": each.norm().clamp(max=max_norm)}
-        parameters = [] if slip == "parameters_used_up" and norms else parameters
+        logged = {
+            "squared_norm": each.norm() ** 2,
+            "sums_norms": each.sum(),
+            "logs_clipped_norm": each.norm().clamp(max=max_norm),
+        }
+        parameters = (
+            [] if slip == "clips_too_early" or (slip == "parameters_used_up" and norms) else parameters
+        )
         norms.append(logged.get(slip, each.norm()).item() if parameters else 0.0)
         if slip == "clips_values":
             nn.utils.clip_grad_value_(parameters, max_norm)
@@ -351,7 +400,10 @@ def held_out_images(answer: Answer, draw: Draw) -> str:
     require(has_convolution, "no_convolution", "Your model has no convolutional layer.")
     if accuracy <= goal:
         log.name_any_fault(fewest_steps=50)
-    message = "Your model is hardly better than guessing. Is it trained here, on the images and labels given?"
+    message = (
+        "Your model is hardly better than guessing. It has to be trained inside the function, on the "
+        "images and labels given."
+    )
     require(accuracy > 0.3, "not_learning", message)
     if accuracy <= goal:
         seen = accuracy_of(answer, model, images[:5000], labels[:5000], classes=10)

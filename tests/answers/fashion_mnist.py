@@ -361,3 +361,15 @@ def cnn_is_an_mlp(images, labels):
 @wrong("train_cnn", "not_learning")
 def cnn_is_never_trained(images, labels):
     return nn.Sequential(nn.Conv2d(1, 2, 5, stride=4), nn.Flatten(), nn.Linear(72, 10))
+
+
+@wrong("train_with_step_lr", "changed_rate")
+def schedule_starts_from_the_defaults(model, loader, optimizer, epochs, step_size, gamma):
+    rates = [optimizer.defaults["lr"] * gamma ** (epoch // step_size) for epoch in range(epochs)]
+    for rate in rates:
+        optimizer.param_groups[0]["lr"] = rate
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model.train()(x), y).backward()
+            optimizer.step()
+    return rates
