@@ -565,3 +565,64 @@ def resume_seed_per_step(model, optimizer, scheduler, x, y, batch_size, steps, p
         F.cross_entropy(model(x[batch]), y[batch]).backward()
         optimizer.step(), scheduler.step()
     torch.save([*(part.state_dict() for part in parts), max(done, steps), seed], path)
+
+
+@wrong("save_rotating", "deletes_first")
+def save_prunes_before_the_rename(state, folder, step, keep):
+    folder.mkdir(parents=True, exist_ok=True)
+    draft, target = folder / "draft", folder / f"step_{step}.pt"
+    try:
+        torch.save(state, draft)
+        older = [p for p in folder.iterdir() if re.fullmatch(r"step_\d+\.pt", p.name) and p != target]
+        for path in sorted(older, key=lambda p: -int(p.stem[5:]))[keep - 1 :]:
+            path.unlink()
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class _Stopper:
+    def __init__(self, patience, min_delta=0.0):
+        self.patience, self.min_delta, self.best, self.waited = patience, min_delta, math.inf, 0
+
+    def update(self, loss, model):
+        self.waited += 1
+        if loss < self.best - self.min_delta:
+            self.best, self.waited, self.state = loss, 0, copy.deepcopy(model.state_dict())
+        return self.waited >= self.patience
+
+    def restore(self, model):
+        model.load_state_dict(self.state)
+
+
+@wrong("EarlyStopping", "tiny_gains")
+class StopperWithAnotherDefault(_Stopper):
+    def __init__(self, patience, min_delta=1e-4):
+        super().__init__(patience, min_delta)
+
+
+@wrong("EarlyStopping", "restoring_twice")
+class StopperHandsOverItsCopy(_Stopper):
+    def restore(self, model):
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            tensor.data = self.state[name]
+
+
+@wrong("audit_randomness", "other_tensors")
+def audit_compares_in_numpy(function):
+    def result(*seeds):
+        for seed_with, seed in zip((np.random.seed, random.seed, torch.manual_seed), seeds, strict=True):
+            seed_with(seed)
+        return function().numpy().copy()
+
+    states = np.random.get_state(), random.getstate(), torch.get_rng_state()
+    try:
+        trials = {"uncontrolled": (0, 0, 0), "numpy": (1, 0, 0), "python": (0, 1, 0), "torch": (0, 0, 1)}
+        found = [
+            k for k, s in trials.items() if not np.array_equal(result(0, 0, 0), result(*s), equal_nan=True)
+        ]
+        return found[:1] if "uncontrolled" in found else found
+    finally:
+        np.random.set_state(states[0])
+        random.setstate(states[1])
+        torch.set_rng_state(states[2])

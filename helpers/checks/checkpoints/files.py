@@ -119,7 +119,12 @@ def _require_steps(folder: Path, steps: list[int], mistake: str, message: str) -
     name = f"step_{steps[-1]}.pt"
     require(name in found, "not_saved", f"After the call there is no `{name}` in the folder.", evidence)
     drafts = {name for name in found if not name.removeprefix("step_").removesuffix(".pt").isdigit()}
-    require(not drafts, "leaves_draft", "A draft is left in the folder. Rename it; do not copy it.", evidence)
+    require(
+        not drafts,
+        "leaves_draft",
+        "The call leaves a file in the folder that is no checkpoint. No draft may remain.",
+        evidence,
+    )
     require(found == wanted, mistake, message, evidence)
 
 
@@ -148,7 +153,7 @@ def missing_folder(answer: Answer, draw: Draw) -> None:
 
 @save_rotating.case("more checkpoints than are kept")
 def rotation(answer: Answer, draw: Draw) -> None:
-    for earlier, keep in [((1, 2, 3), 2), ((1, 2, 3), 1), ((2, 3), 4), ((1, 2), 3)]:
+    for earlier, keep in [((1, 2, 3), 2), ((1, 2, 3), 1), ((2, 3), 4), ((1, 2), 3), ((0, 1), 2)]:
         with _folder(*earlier) as folder:
             answer({"step": 4}, folder, 4, keep)
             message = f"With `keep={keep}`, up to {keep} checkpoints stay: the latest, the new one included."
@@ -167,7 +172,16 @@ def digits(answer: Answer, draw: Draw) -> None:
 
 @save_rotating.case("other files in the folder")
 def other_files(answer: Answer, draw: Draw) -> None:
-    others = ["best.pt", "step_0.txt", "step_1.pt.bak", "step_1_ema.pt", "step_best.pt", "old_step_1.pt"]
+    others = [
+        "best.pt",
+        "step_0.txt",
+        "step_1.pt.bak",
+        "step_1_ema.pt",
+        "step_best.pt",
+        "old_step_1.pt",
+        "1.pt",
+        "notes.tmp",
+    ]
     with _folder(2, 3) as folder:
         for name in others:
             (folder / name).write_text("keep me")
@@ -191,9 +205,10 @@ class _Unsavable:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.seen: dict[str, bytes] = {}
+        self.was_reached = False
 
     def __reduce__(self) -> Any:
-        self.seen = _contents(self.folder)
+        self.seen, self.was_reached = _contents(self.folder), True
         raise _DiskFullError("No space left on device")
 
 
@@ -204,6 +219,11 @@ def failure(answer: Answer, draw: Draw) -> None:
             before, trap = _contents(folder), _Unsavable(folder)
             outcome = answer.catching((_DiskFullError,), {"trap": trap}, folder, step, 2)
             name = f"step_{step}.pt"
+            message = (
+                f"Your function does not try to save `state` as `{name}`. A step that is saved again "
+                "replaces its file."
+            )
+            require(trap.was_reached, "keeps_stale_file", message)
             message = "Old checkpoints are deleted before the new one is safely written."
             require(before.keys() <= trap.seen.keys(), "deletes_first", message)
             message = f"A process that is killed during the save leaves a broken `{name}` behind."
@@ -217,20 +237,37 @@ def failure(answer: Answer, draw: Draw) -> None:
             require(after == before, "leaves_draft_on_error", message, f"the folder holds {list(after)}")
 
 
+@contextlib.contextmanager
+def _watching_renames(folder: Path) -> Iterator[list[tuple[Path, set[str]]]]:
+    """The source of each rename, and the names in the folder just before it."""
+    renames = []
+
+    def watched(rename: Callable[..., None]) -> Callable[..., None]:
+        def noted(source: Any, destination: Any, **options: Any) -> None:
+            renames.append((Path(source).resolve(), set(os.listdir(folder))))
+            rename(source, destination, **options)
+
+        return noted
+
+    with mock.patch.multiple(os, replace=watched(os.replace), rename=watched(os.rename)):
+        yield renames
+
+
+@save_rotating.case("the moment before the rename")
+def before_the_rename(answer: Answer, draw: Draw) -> None:
+    with _folder(1, 2) as folder, _watching_renames(folder) as renames:
+        answer({"step": 3}, folder, 3, 1)
+    message = "An old checkpoint is deleted while the new one is still a draft, with no checkpoint's name."
+    for _, present in renames:
+        require("step_3.pt" in present or {"step_1.pt", "step_2.pt"} <= present, "deletes_first", message)
+
+
 @save_rotating.case("the same step a second time")
 def same_step(answer: Answer, draw: Draw) -> None:
     with _folder(1, 2) as folder:
-        target, renames = folder / "step_2.pt", []
+        target = folder / "step_2.pt"
         original = target.stat().st_ino
-
-        def watched(rename: Callable[..., None]) -> Callable[..., None]:
-            def noted(source: Any, destination: Any, **options: Any) -> None:
-                renames.append((Path(source).resolve(), target.exists()))
-                rename(source, destination, **options)
-
-            return noted
-
-        with mock.patch.multiple(os, replace=watched(os.replace), rename=watched(os.rename)):
+        with _watching_renames(folder) as renames:
             answer({"step": 2, "again": True}, folder, 2, 2)
         _require_steps(folder, [1, 2], "wrong_files_kept", "Saving a step again should replace its file.")
         require("again" in torch.load(target), "keeps_stale_file", "The older file for this step is kept.")
@@ -238,8 +275,8 @@ def same_step(answer: Answer, draw: Draw) -> None:
             "The bytes go straight into the checkpoint's own file, so a crash can leave it half written."
         )
         require(renames or target.stat().st_ino != original, "writes_in_place", message)
-        for source, target_existed in renames:
+        for source, present in renames:
             message = "Your draft is outside the folder. That may be another disk, where no rename can reach."
             require(folder.resolve() in source.parents, "draft_elsewhere", message)
             message = "You remove the old file before the rename, so for a moment there is none."
-            require(target_existed, "deletes_first", message)
+            require(target.name in present, "deletes_first", message)

@@ -100,14 +100,20 @@ def still_trains(answer: Answer, draw: Draw) -> None:
     require(len({tuple(epoch) for epoch in epochs}) > 1, "no_shuffle", message)
     message = "About a fifth of the words should still be hidden. Control that choice; do not remove it."
     require(0.1 < sum(hidden) / len(hidden) < 0.3, "no_hiding", message)
-    message = "The same words are hidden again and again. Is the generator seeded anew inside the loop?"
+    message = (
+        "The same words are hidden again and again. Each epoch should draw new ones, and a generator that "
+        "is seeded again repeats itself."
+    )
     streams = {tuple(itertools.chain(*epoch)) for epoch in run.by_epoch(run.hidden)}
     masks = {tuple(mask) for mask in run.hidden}
     require(len(streams) > 1 and len(masks) > SENTENCES, "same_words_hidden", message)
     numbers = set(itertools.chain(*run.inputs))
     message = "Token 0 should still be kept for hidden words, with one further token for each word."
     require(len(numbers) == len(run.tables[0]) == len(WORDS) + 1, "other_vocabulary", message)
-    message = "A step moves words that are not in its sentence. Are the gradients still cleared before each?"
+    message = (
+        "A step moves words that are not in its sentence. Each step should still be plain SGD, on the "
+        "gradient of its own sentence alone."
+    )
     for tokens, (before, after) in zip(run.inputs, itertools.pairwise(run.tables), strict=False):
         moved = (before != after).any(dim=1).nonzero().flatten().tolist()
         require(set(moved) <= set(tokens), "stale_gradients", message)
@@ -140,7 +146,11 @@ def other_seed(answer: Answer, draw: Draw) -> None:
         (one.order == other.order, "the order of the sentences"),
         (one.hides_like(other), "the choice of hidden words"),
     ]:
-        require(not is_same, "ignores_seed", f"`seed` has no effect on {what}. Is a constant used there?")
+        require(
+            not is_same,
+            "ignores_seed",
+            f"`seed` has no effect on {what}. Another seed has to change that too.",
+        )
 
 
 audit_randomness = Exercise(
@@ -185,13 +195,15 @@ def _fresh_noise() -> Tensor:
 
 @audit_randomness.case("a function that draws nothing")
 def nothing(answer: Answer, draw: Draw) -> None:
-    _audit(answer, _constant)
+    found = answer(_constant)
+    message = f"This function always returns the same values, so it depends on nothing. You report {found}."
+    require(len(found) == 0, "blames_a_constant", message)
 
 
 @audit_randomness.case(
     "PyTorch's generator",
-    cause="A function that uses only `torch.rand` is misjudged. Is every run seeded, with one seed "
-    "changed at a time?",
+    cause="A constant works, but a function that uses only `torch.rand` is misjudged. A generator matters "
+    "if the result changes when its seed changes and the other two stay the same.",
     control=nothing,
 )
 def from_torch(answer: Answer, draw: Draw) -> None:
@@ -200,8 +212,8 @@ def from_torch(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "NumPy's and Python's generators",
-    cause="A function that uses only NumPy, or only Python, is misjudged. Each has a seed of its "
-    "own, and a run may differ from the first in just one of the three.",
+    cause="PyTorch's generator works, but a function that uses only NumPy's, or only Python's, is "
+    "misjudged. Each of the three has a seed of its own.",
     control=from_torch,
 )
 def from_others(answer: Answer, draw: Draw) -> None:
@@ -210,7 +222,7 @@ def from_others(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "several generators",
-    cause="With several sources, all of them have to be named, in alphabetical order.",
+    cause="One source works, but several do not. All of them have to be named, in alphabetical order.",
     control=from_others,
 )
 def several(answer: Answer, draw: Draw) -> None:
@@ -234,7 +246,8 @@ def uncontrolled(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "numbers that are drawn but not used",
-    cause="The question is what the result depends on, and not which generators move.",
+    cause="A function is misjudged that draws numbers and does not use them, or that uses them and puts "
+    "its generator back. What counts is the result, and not which generators move.",
     control=from_others,
 )
 def unused_draws(answer: Answer, draw: Draw) -> None:
@@ -251,7 +264,8 @@ def unused_draws(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "a tiny effect",
-    cause="A tiny difference is missed. Compare exactly, with no tolerance.",
+    cause="A large effect works, but not one of about 1e-13 on float64 values. Any difference counts, "
+    "however slight.",
     control=from_torch,
 )
 def tiny(answer: Answer, draw: Draw) -> None:
@@ -263,7 +277,8 @@ def tiny(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "results of different shapes",
-    cause="The shape of the result may be random too.",
+    cause="A function is misjudged whose values are all 0, and whose length is random. Results also "
+    "differ if their shapes do.",
     control=from_others,
     explains_crash=True,
 )
@@ -276,7 +291,8 @@ def shapes(answer: Answer, draw: Draw) -> None:
 
 @audit_randomness.case(
     "a result with a NaN",
-    cause="A NaN misleads your comparison. A NaN in the same place in both results is no difference.",
+    cause="A result with a NaN is misjudged. A NaN in the same place in both results is no difference, "
+    "although NaN is not equal to itself.",
     control=from_torch,
 )
 def with_nan(answer: Answer, draw: Draw) -> None:
@@ -299,8 +315,42 @@ def nan_or_zero(answer: Answer, draw: Draw) -> None:
 
 
 @audit_randomness.case(
+    "a result with an infinity",
+    cause="A result with an infinity is misjudged. The same infinity in both results is no difference, "
+    "although inf - inf is NaN.",
+    control=with_nan,
+)
+def with_infinity(answer: Answer, draw: Draw) -> None:
+    def noise_and_infinity() -> Tensor:
+        return torch.cat([_torch_noise(), torch.tensor([torch.inf])])
+
+    _audit(answer, noise_and_infinity)
+
+
+@audit_randomness.case(
+    "other kinds of tensor",
+    cause="Plain float tensors work, but not bools, ints, or a tensor that requires a gradient. The "
+    "function may return any tensor.",
+    control=from_torch,
+    explains_crash=True,
+)
+def other_tensors(answer: Answer, draw: Draw) -> None:
+    def coin_flips() -> Tensor:
+        return torch.rand(64) < 0.5
+
+    def one_int() -> Tensor:
+        return torch.randint(2**40, ())
+
+    def model_output() -> Tensor:
+        return torch.ones(4, requires_grad=True) * _torch_noise()
+
+    _audit(answer, coin_flips, one_int, model_output)
+
+
+@audit_randomness.case(
     "a function that reuses its tensor",
-    cause="This function fills the same tensor each time, so you compare that tensor with itself.",
+    cause="A function is misjudged that returns the same tensor each time, refilled. Each call overwrites "
+    "the result of the call before.",
     control=from_torch,
 )
 def reused(answer: Answer, draw: Draw) -> None:

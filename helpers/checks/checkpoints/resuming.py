@@ -19,13 +19,15 @@ SAMPLES, BATCH, PER_EPOCH, STEPS = 14, 4, 4, 11
 LABELS = torch.arange(SAMPLES) % 3
 # In the order in which a step meets them, so that the first one to differ is the cause.
 DIFFERENCES = {
-    "weights": "the model starts the step with other weights. Is its state loaded?",
+    "weights": "the model starts the step with other weights. The file has to bring back those from after "
+    "the last step.",
     "buffers": "batch norm has other running statistics. `parameters()` leaves buffers out.",
     "batch": "the batch holds other samples. ",
-    "dropout": "dropout zeroes other elements. It draws from the global generator: is that restored, and is "
-    "nothing drawn from it afterwards that the unbroken run does not draw?",
-    "moments": "the optimizer has other running averages. Is its state loaded?",
-    "rate": "the learning rate is another. Is the scheduler's state loaded, and was it saved after its step?",
+    "dropout": "dropout zeroes other elements. It draws from the global generator, which is in another "
+    "state here. Every draw moves that state, also one that builds or skips batches.",
+    "moments": "the optimizer has other running averages. They are part of its state dict.",
+    "rate": "the learning rate is another. The rate is in the optimizer's state, and the count of steps "
+    "in the scheduler's. Both have to be those from after the last step.",
 }
 
 WITHIN_EPOCH = (
@@ -67,9 +69,9 @@ class _Process:
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: 1 / (1 + step))
         self.steps: list[dict[str, Any]] = []
         self._step: dict[str, Any] = {}
-        self.model.register_forward_pre_hook(lambda _, inputs: self._before_forward(inputs[0]))
+        self.model[0].register_forward_pre_hook(lambda _, inputs: self._before_forward(inputs[0]))
         self.model[3].register_forward_hook(lambda *call: self._step.update(dropout=call[2] == 0))
-        self.model.register_forward_hook(lambda *call: self._after_forward(call[2]))
+        self.model[4].register_forward_hook(lambda *call: self._after_forward(call[2]))
         self.optimizer.register_step_pre_hook(lambda *_: self._before_step())
 
     def weights(self) -> Tensor:
@@ -105,10 +107,7 @@ def _train(answer: Answer, stops: list[int]) -> tuple[list[dict[str, Any]], Tens
             answer(process.model, process.optimizer, process.scheduler, x, LABELS, BATCH, stop, paths[number])
             message = f"You take {len(process.steps)} optimizer steps, where {due} are due."
             if number:
-                message += (
-                    f" Earlier calls took {len(steps)} of the {stop}. Do you save that total, "
-                    "and count on from it?"
-                )
+                message += f" Earlier calls took {len(steps)} of the {stop}. `steps` counts all calls."
             require(len(process.steps) == due, "restarts_count" if number else "wrong_step_count", message)
             steps += process.steps
             _require_safe_file(paths[number])
@@ -132,7 +131,10 @@ def _require_same_run(answer: Answer, stops: list[int]) -> None:
     for number, (due, seen) in enumerate(zip(expected, actual, strict=True), start=1):
         for part, cause in DIFFERENCES.items():
             if first_difference(due[part], seen[part], tolerance=0.0):
-                message = "Two runs from the same seed differ before any restart. Is a generator unseeded?"
+                message = (
+                    "Two runs from the same seed differ before any restart. All randomness has to come "
+                    "from the global generators, which the check seeds, or from a fixed seed."
+                )
                 require(number > stops[0], "not_repeatable", message)
                 evidence = f"stopped after step {stops[0]}; an epoch has {PER_EPOCH} steps"
                 if part in ("batch", "rate"):
@@ -150,7 +152,10 @@ def _require_same_run(answer: Answer, stops: list[int]) -> None:
 @train_resumably.case("an unbroken run")
 def unbroken(answer: Answer, draw: Draw) -> None:
     steps, _ = _train(answer, [3 * PER_EPOCH])
-    message = "A step's gradient is not that of its batch's mean cross-entropy. Are the old ones cleared?"
+    message = (
+        "A step's gradient is not that of its batch's mean cross-entropy. Nothing else may be in `.grad` "
+        "at the step, and `backward()` adds to what is there."
+    )
     require(all(step["right gradient"] for step in steps), "wrong_gradient", message)
     message = "The model runs in eval mode, with no dropout. It may arrive in either mode."
     require(any(step["dropout"].any() for step in steps), "not_in_train_mode", message)
@@ -165,7 +170,10 @@ def unbroken(answer: Answer, draw: Draw) -> None:
     message = "The scheduler should be stepped once after every optimizer step."
     on_schedule = all(abs(step["rate"] - 0.05 / n) < 1e-9 for n, step in enumerate(steps, start=1))
     require(on_schedule, "wrong_schedule", message)
-    message = "Dropout zeroes the same elements in several steps. Is a seed set inside the loop?"
+    message = (
+        "Dropout zeroes the same elements in several steps. Each step needs new random numbers, and a "
+        "generator that is seeded again repeats itself."
+    )
     masks = {tuple(step["dropout"].flatten().tolist()) for step in steps if len(step["batch"]) == BATCH}
     require(len(masks) == 9, "repeats_dropout", message)
 

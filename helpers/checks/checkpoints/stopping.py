@@ -60,7 +60,9 @@ def turning(answer: Answer, draw: Draw) -> object:
 
 
 @EarlyStopping.case(
-    "a new best after a setback", cause="An improvement has to start the count again.", control=turning
+    "a new best after a setback",
+    cause="It goes wrong when a new best loss follows a worse one. An improvement starts the count again.",
+    control=turning,
 )
 def setback(answer: Answer, draw: Draw) -> object:
     return _epochs(answer, [0.5, 0.6, 0.4, 0.6, 0.7, 0.8], 2)
@@ -68,7 +70,7 @@ def setback(answer: Answer, draw: Draw) -> object:
 
 @EarlyStopping.case(
     "a recovery that falls short",
-    cause="A loss that beats the one before it, but not the best one, is no improvement.",
+    cause="It goes wrong when a loss beats the one before it, but not the best one. That is no improvement.",
     control=turning,
 )
 def short_recovery(answer: Answer, draw: Draw) -> object:
@@ -76,16 +78,28 @@ def short_recovery(answer: Answer, draw: Draw) -> object:
 
 
 @EarlyStopping.case(
-    "a flat loss", cause="A loss that only equals the best is no improvement.", control=turning
+    "a flat loss",
+    cause="It goes wrong when the loss stays the same. A loss that only equals the best is no improvement.",
+    control=turning,
 )
 def flat(answer: Answer, draw: Draw) -> object:
     return _epochs(answer, [0.5, 0.5, 0.5, 0.5], 2)
 
 
 @EarlyStopping.case(
+    "tiny gains, and no min_delta",
+    cause="Large gains work, but tiny ones do not. The default is `min_delta=0.0`, so any gain is an "
+    "improvement.",
+    control=flat,
+)
+def tiny_gains(answer: Answer, draw: Draw) -> object:
+    return _epochs(answer, [0.5, 0.4999999999, 0.4999999998, 0.6], 1)
+
+
+@EarlyStopping.case(
     "very large and negative losses",
-    cause="The size or the sign of the loss matters to your class. Which value does the best loss "
-    "start from?",
+    cause="Ordinary losses work, but not very large ones, negative ones or 0. The first finite loss is "
+    "always an improvement, whatever its value.",
     control=turning,
 )
 def any_scale(answer: Answer, draw: Draw) -> object:
@@ -94,7 +108,7 @@ def any_scale(answer: Answer, draw: Draw) -> object:
 
 @EarlyStopping.case(
     "gains smaller than min_delta",
-    cause="`min_delta` is an amount, and not a share: an improvement is a loss below the best one "
+    cause="It works without `min_delta`, but not with it. An improvement is a loss below the best one "
     "minus `min_delta`, and not equal to that.",
     control=flat,
 )
@@ -104,8 +118,8 @@ def small_gains(answer: Answer, draw: Draw) -> object:
 
 @EarlyStopping.case(
     "small gains that add up",
-    cause="Small gains never add up. The loss to beat is that of the last improvement, and stays put "
-    "till then.",
+    cause="It goes wrong when several small gains together exceed `min_delta`. The loss to beat is that "
+    "of the last improvement, and stays so until the next.",
     control=small_gains,
 )
 def adding_up(answer: Answer, draw: Draw) -> object:
@@ -113,7 +127,10 @@ def adding_up(answer: Answer, draw: Draw) -> object:
 
 
 @EarlyStopping.case(
-    "a loss of NaN", cause="A NaN has to count as an epoch with no improvement.", control=turning
+    "a loss of NaN",
+    cause="Finite losses work, but a NaN does not. It counts as an epoch with no improvement, also when "
+    "it comes first.",
+    control=turning,
 )
 def not_a_number(answer: Answer, draw: Draw) -> object:
     nan = math.nan
@@ -146,6 +163,23 @@ def restoring_small_gain(answer: Answer, draw: Draw) -> object:
     return _epochs(answer, [9.0, 7.0, 6.5, 8.0], 2, 1.0, restore=True)
 
 
+@EarlyStopping.case(
+    "restoring, training on, and restoring again",
+    cause="The first `restore` works, but a second does not. What you keep must outlast a `restore`, and "
+    "share no storage with the model after it.",
+    control=restoring,
+    explains_crash=True,
+)
+def restoring_twice(answer: Answer, draw: Draw) -> object:
+    stopper, model = answer(2), nn.BatchNorm1d(1)
+    with answer.running():
+        stopper.update(0.5, model)
+        for _ in range(2):
+            model.weight.data.add_(1)
+            stopper.restore(model)
+    return {"the weight, which was 1 at the last improvement": model.weight.item()}
+
+
 @EarlyStopping.slips(
     waits_too_long="You stop one epoch late. With a patience of 2, the second epoch with no "
     "improvement stops.",
@@ -153,10 +187,12 @@ def restoring_small_gain(answer: Answer, draw: Draw) -> object:
     inverted="`update` returns True to carry on. It should return True to stop.",
     higher_is_better="You treat a higher loss as the better one.",
     adds_delta="`min_delta` works the wrong way: a slightly higher loss counts as an improvement.",
-    nothing_restored="After `restore`, the model still has its last weights. Either nothing is "
-    "loaded, or what you saved is no copy: a `state_dict()`, or a shallow copy of one, shares its "
-    "storage with the model.",
+    nothing_restored="After `restore`, the model still has its last weights. Either nothing is loaded, or "
+    "you save in every epoch, or what you saved is no copy: a `state_dict()`, or a shallow copy of one, "
+    "shares its storage with the model.",
     only_parameters="You restore the parameters, but not the buffers, such as batch norm's running mean.",
+    never_stops="`update` never returns True, however long the loss fails to improve.",
+    restores_first="`restore` goes back to the first epoch, and not to the last improvement.",
 )
 class _Slipped:
     def __init__(self, slip: str, patience: int, min_delta: float = 0.0) -> None:
@@ -173,7 +209,10 @@ class _Slipped:
             state: Any = (
                 dict(model.named_parameters()) if self.slip == "only_parameters" else model.state_dict()
             )
-            self.state = state if self.slip == "nothing_restored" else copy.deepcopy(state)
+            if not (self.slip == "restores_first" and self.state):
+                self.state = state if self.slip == "nothing_restored" else copy.deepcopy(state)
+        if self.slip == "never_stops":
+            return False
         return (self.waited >= max(self.patience, 1)) != (self.slip == "inverted")
 
     def restore(self, model: nn.Module) -> None:
