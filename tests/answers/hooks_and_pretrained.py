@@ -576,3 +576,57 @@ def quiz_attribute_freezes():
 def quiz_new_head():
     """Thinks that the optimizer sees the new head."""
     return quiz("smmmmms")
+
+
+@wrong("init_deep", "touches_other_layers")
+def init_every_matrix(model, negative_slope=0.0):
+    for layer in model.modules():
+        if hasattr(layer, "weight") and layer.weight.ndim > 1:
+            bound = math.sqrt(6 / (1 + negative_slope**2) / layer.weight[0].numel())
+            nn.init.uniform_(layer.weight, -bound, bound)
+            if getattr(layer, "bias", None) is not None:
+                nn.init.zeros_(layer.bias)
+
+
+@wrong("init_deep", "ignores_groups")
+def init_counts_all_channels(model, negative_slope=0.0):
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            fan_in = getattr(layer, "in_features", 0) or layer.in_channels * math.prod(layer.kernel_size)
+            bound = math.sqrt(6 / (1 + negative_slope**2) / fan_in)
+            nn.init.uniform_(layer.weight, -bound, bound)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+@wrong("transplant_weights", "not_adaptable")
+def transplant_adapts_any_weight(model, state):
+    own, fitting = model.state_dict(), {}
+    for key, value in state.items():
+        key = key.removeprefix("module.")
+        if key in own and value.shape[1:2] == (3,) and own[key].shape[1:2] == (1,):
+            value = value.sum(1, keepdim=True)
+        if key in own and value.shape == own[key].shape:
+            fitting[key] = value
+    if not fitting:
+        raise ValueError("Nothing fits.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())
+
+
+@wrong("model_inventory", "changes_buffers_after_error")
+def inventory_restores_only_on_success(model, x):
+    rows, state = [], copy.deepcopy(model.state_dict())
+
+    def note(name, module, inputs, output):
+        rows.append(
+            (name, tuple(output.shape), sum(p.numel() for p in module.parameters() if p.requires_grad))
+        )
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if not list(module.children()):
+                hooks.enter_context(module.register_forward_hook(partial(note, name)))
+        model(x)
+    model.load_state_dict(state)
+    return rows

@@ -26,12 +26,14 @@ transplant_weights = Exercise(
 )
 
 
-def _network(channels: int = 3, classes: int = 5, width: int = 4, head: str = "head") -> nn.Module:
+def _network(
+    channels: int = 3, classes: int = 5, width: int = 4, head: str = "head", features: int = 3
+) -> nn.Module:
     """Every number is different, the buffers' too."""
     parts = {
         "stem": nn.Conv2d(channels, width, (2, 3)),
         "norm": nn.BatchNorm2d(width),
-        head: nn.Linear(3, classes),
+        head: nn.Linear(features, classes),
     }
     model = nn.Sequential(OrderedDict(parts))
     for value in model.state_dict().values():
@@ -72,7 +74,8 @@ def other_keys(answer: Answer, draw: Draw) -> object:
 
 @transplant_weights.case(
     "a head for other classes",
-    cause="A tensor of another shape has to be left out, and reported. `strict=False` does not forgive it.",
+    cause="It goes wrong when a tensor has another shape. It has to be left out, and reported. Note that "
+    "`strict=False` does not forgive it, and that `copy_` broadcasts.",
     control=other_keys,
     explains_crash=True,
 )
@@ -85,8 +88,8 @@ def other_shapes(answer: Answer, draw: Draw) -> object:
 
 @transplant_weights.case(
     "a state with no batch norm",
-    cause="Your list is not the model's keys minus those that you loaded. `missing_keys` will not "
-    "do: it never mentions `num_batches_tracked`.",
+    cause="It goes wrong when `state` has no batch norm at all. The list is all the model's keys that got "
+    "nothing. Note that `missing_keys` never mentions `num_batches_tracked`.",
     control=other_shapes,
 )
 def no_norm(answer: Answer, draw: Draw) -> object:
@@ -97,8 +100,8 @@ def no_norm(answer: Answer, draw: Draw) -> object:
 
 @transplant_weights.case(
     "keys with a prefix",
-    cause='Keys that begin with "module." are not matched with the model\'s. `strip` and `lstrip` remove '
-    "letters, and not a prefix.",
+    cause='Plain keys work, but not those that begin with "module.". Exactly that prefix is no part of '
+    "the name. Note that `strip` and `lstrip` remove letters, and not a prefix.",
     control=other_shapes,
     explains_crash=True,
 )
@@ -108,16 +111,22 @@ def prefixed(answer: Answer, draw: Draw) -> object:
 
 @transplant_weights.case(
     'a layer called "last_module"',
-    cause='Only a "module." at the very start of a key is the prefix.',
+    cause='It goes wrong when "module." also stands inside a key. Only one at the very start is the prefix.',
     control=prefixed,
 )
 def prefix_inside(answer: Answer, draw: Draw) -> object:
-    return _transplant(answer, _network(head="last_module"), _network(head="last_module"), "module.")
+    return {
+        f"with the prefix {prefix!r}": _transplant(
+            answer, _network(head="last_module"), _network(head="last_module"), prefix
+        )
+        for prefix in ("module.", "")
+    }
 
 
 @transplant_weights.case(
     "from colour to grey",
-    cause="The grey model does not compute what the colour one did on an image with three equal channels.",
+    cause="Going from 3 input channels to 1 goes wrong. That kernel counts as loaded, and on a grey image "
+    "it gives what the old one gave on three equal channels.",
     control=other_shapes,
     explains_crash=True,
 )
@@ -127,7 +136,8 @@ def grey(answer: Answer, draw: Draw) -> object:
 
 @transplant_weights.case(
     "kernels that cannot be adapted",
-    cause="Only a kernel that goes from 3 input channels to 1, and fits in all else, is adapted.",
+    cause="A weight that cannot be adapted goes wrong. Only a convolution's is adapted, and only if it "
+    "goes from 3 input channels to 1 and fits in all else.",
     control=grey,
     explains_crash=True,
 )
@@ -135,17 +145,19 @@ def not_adaptable(answer: Answer, draw: Draw) -> object:
     return {
         "from 2 channels to 1": _transplant(answer, _network(channels=1), _network(channels=2)),
         "from 3 channels to 2": _transplant(answer, _network(channels=2), _network()),
+        "from 1 channel to 3": _transplant(answer, _network(), _network(channels=1)),
+        "a linear layer from 3 inputs to 1": _transplant(answer, _network(features=1), _network()),
         "another width too": _transplant(answer, _network(channels=1, width=6), _network()),
     }
 
 
 @transplant_weights.case(
     "a state of which nothing fits",
-    cause="If nothing at all can be loaded, raise a ValueError.",
+    cause="You raise no `ValueError` for a state of which nothing at all can be loaded.",
     control=other_shapes,
 )
 def nothing_fits(answer: Answer, draw: Draw) -> None:
-    for state in ({"encoder.head.bias": draw(5)}, {"head.bias": draw(2)}):
+    for state in ({"encoder.head.bias": draw(5)}, {"head.bias": draw(2)}, {}):
         answer.catching((ValueError,), _network(), state)
 
 

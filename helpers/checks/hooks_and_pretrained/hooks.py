@@ -81,8 +81,11 @@ model_inventory = Exercise(
 
 def _rows(answer: Answer, model: nn.Module, x: Tensor) -> dict[str, object]:
     rows = answer(model, x)
-    message = "There are no rows. `children()` returns a generator, which is true even when it is empty."
-    require(rows, "no_rows", f"{message} And do you run the model that has the hooks?")
+    message = (
+        "There are no rows. A hook fires only when the model that it is on runs. Note also that "
+        "`children()` returns a generator, which is true even when it is empty."
+    )
+    require(rows, "no_rows", message)
     return {
         "the names": [row[0] for row in rows],
         "the shapes": [tuple(row[1]) for row in rows],
@@ -105,7 +108,10 @@ def nested(answer: Answer, draw: Draw) -> object:
 
 
 @model_inventory.case(
-    "a frozen weight", cause="Count only the parameters that require a gradient.", control=three_layers
+    "a frozen weight",
+    cause="It goes wrong when one of a layer's parameters is frozen. Only those that require a gradient "
+    "count.",
+    control=three_layers,
 )
 def frozen(answer: Answer, draw: Draw) -> object:
     model = _plain()
@@ -115,7 +121,8 @@ def frozen(answer: Answer, draw: Draw) -> object:
 
 @model_inventory.case(
     "layers that run in another order than they are defined",
-    cause="The rows have to follow the model's own forward pass, and not the order of `named_modules()`.",
+    cause="It goes wrong when the layers run in another order than they are defined. The rows follow the "
+    "model's own forward pass.",
     control=nested,
     explains_crash=True,
 )
@@ -124,7 +131,10 @@ def run_order(answer: Answer, draw: Draw) -> object:
 
 
 @model_inventory.case(
-    "a layer that runs twice", cause="A module that is called twice gets two rows.", control=run_order
+    "a layer that runs twice",
+    cause="It goes wrong for a residual block, with one ReLU that runs twice and an input of three axes. "
+    "Each call gets a row, with its output's whole shape.",
+    control=run_order,
 )
 def runs_twice(answer: Answer, draw: Draw) -> object:
     return _rows(answer, Residual(), draw(2, 6, 4))
@@ -133,14 +143,28 @@ def runs_twice(answer: Answer, draw: Draw) -> object:
 @model_inventory.case("the model afterwards")
 def untouched(answer: Answer, draw: Draw) -> object:
     model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout().eval())
+    before = [buffer.clone() for buffer in model.buffers()]
     rows = _rows(answer, model, draw(6, 3))
     message = "Your forward pass has changed batch norm's running statistics."
-    require(model.get_buffer("1.num_batches_tracked") == 0, "changes_buffers", message)
+    require(all(map(torch.equal, before, model.buffers())), "changes_buffers", message)
     modes = [module.training for module in model.modules()]
     message = "A module is left in another mode. This model arrived with only its dropout in eval mode."
     require(modes == [True, True, True, False], "changes_mode", message)
     _require_no_hooks_left(answer, draw)
     return rows
+
+
+@model_inventory.case("the model after an error in its last layer")
+def untouched_after_error(answer: Answer, draw: Draw) -> object:
+    model = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout().eval(), nn.Linear(9, 2))
+    before = [buffer.clone() for buffer in model.buffers()]
+    answer.catching((RuntimeError,), model, draw(6, 3))
+    message = "After an error, batch norm's running statistics are not those that the model arrived with."
+    require(all(map(torch.equal, before, model.buffers())), "changes_buffers_after_error", message)
+    modes = [module.training for module in model.modules()]
+    message = "After an error, a module is left in another mode. Only the dropout arrived in eval mode."
+    require(modes == [True, True, False, True], "changes_mode_after_error", message)
+    return True
 
 
 @model_inventory.slips(
@@ -151,14 +175,22 @@ def untouched(answer: Answer, draw: Draw) -> object:
     input_shapes="Those are the shapes of the inputs. A hook's third argument is the output.",
     counts_tensors="You count parameter tensors, and not the numbers in them.",
     class_names="Those are the names of the classes. A row needs the module's name in `named_modules()`.",
+    skips_plain_leaves="Leaves with no parameters are missing. They get a row too, with a count of 0.",
+    drops_batch_axis="Your shapes leave out the batch axis. A row has the whole shape of the output.",
+    counts_weights_only="Your counts leave out the biases.",
 )
 def _inventory(slip: str, model: nn.Module, x: Tensor) -> list[tuple[str, tuple[int, ...], int]]:
     rows: list[tuple[str, tuple[int, ...], int]] = []
 
     def note(name: str, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        sizes = [1 if slip == "counts_tensors" else p.numel() for p in module.parameters() if p.requires_grad]
+        counted = [p for p in module.parameters() if p.ndim > 1 or slip != "counts_weights_only"]
+        sizes = [1 if slip == "counts_tensors" else p.numel() for p in counted if p.requires_grad]
         name = {"late_binding": list(modules)[-1], "class_names": type(module).__name__}.get(slip, name)
-        rows.append((name, tuple((inputs[0] if slip == "input_shapes" else output).shape), sum(sizes)))
+        shape = {"input_shapes": inputs[0].shape, "drops_batch_axis": output.shape[1:]}.get(
+            slip, output.shape
+        )
+        if list(module.parameters()) or slip != "skips_plain_leaves":
+            rows.append((name, tuple(shape), sum(sizes)))
 
     modules = dict(copy.deepcopy(model).named_modules())
     for name, module in modules.items():
@@ -186,7 +218,9 @@ def _features(answer: Answer, model: nn.Module, x: Tensor, names: Sequence[str])
     calls: list[object] = []
     model.register_forward_pre_hook(lambda *_: calls.append(None))
     features = answer(model, x, names)
-    message = "The keys should be exactly the names that were asked for. Does each hook know its own name?"
+    message = "The keys should be exactly the names that were asked for."
+    if len(features) == 1 < len(names):
+        message += " Note that a function defined in a loop reads the loop's variable only when it is called."
     require(set(features) == set(names), "wrong_keys", message, f"yours are {list(features)}")
     require(all(isinstance(v, Tensor) for v in features.values()), "wrong_type", "Each value is one tensor.")
     require(len(calls) <= 1, "runs_repeatedly", "You run the model more than once.")
@@ -205,7 +239,7 @@ def two_layers(answer: Answer, draw: Draw) -> object:
 
 @extract_features.case(
     "dotted names, and a whole block",
-    cause="A name may have dots in it, and may name a module that contains others.",
+    cause="Top-level layers work, but not a dotted name, or not the name of a module that contains others.",
     control=two_layers,
     explains_crash=True,
 )
@@ -215,8 +249,8 @@ def dotted_names(answer: Answer, draw: Draw) -> object:
 
 @extract_features.case(
     "outputs that are then changed in place",
-    cause="The tensor that you keep is the one that the model goes on with, and a later in-place "
-    "operation overwrites it. Keep one copy, and let the model have another.",
+    cause="It goes wrong when the model later changes an output in place. The tensor that a hook is given "
+    "travels on through the model, and so does one that a hook returns.",
     control=dotted_names,
 )
 def overwritten(answer: Answer, draw: Draw) -> object:
@@ -224,14 +258,19 @@ def overwritten(answer: Answer, draw: Draw) -> object:
 
 
 @extract_features.case(
-    "a layer that runs twice", cause="Of a module that runs twice, keep the first output.", control=two_layers
+    "a layer that runs twice",
+    cause="It goes wrong for a module that runs twice. Its first output is the one to keep.",
+    control=two_layers,
 )
 def later_call(answer: Answer, draw: Draw) -> object:
     return _features(answer, Residual(), draw(6, 4), ["relu"])
 
 
 @extract_features.case(
-    "a model in each mode", cause="Run the model in the mode in which it arrives.", control=two_layers
+    "a model in each mode",
+    cause="Batch norm's output is wrong in training mode, or in eval mode. The model runs in the mode in "
+    "which it arrives.",
+    control=two_layers,
 )
 def switches_mode(answer: Answer, draw: Draw) -> object:
     models = [nn.Sequential(nn.BatchNorm1d(3)).train(mode) for mode in (True, False)]
@@ -242,13 +281,16 @@ def switches_mode(answer: Answer, draw: Draw) -> object:
 def gradient(answer: Answer, draw: Draw) -> object:
     model = _plain()
     (features,) = _features(answer, model, draw(6, 3), ["1"]).values()
-    message = "The features are cut off from autograd, by `detach` or by `no_grad`."
+    message = "The features are cut off from autograd, as they are after `detach` or under `no_grad`."
     require(features.requires_grad, "lost_gradient", message)
     (found,) = answer.run(
         torch.autograd.grad, features.sum(), model.get_parameter("0.weight"), allow_unused=True
     )
     require(
-        found is not None, "runs_a_copy", "No gradient reaches the model's own weights. Do you run a copy?"
+        found is not None,
+        "runs_a_copy",
+        "No gradient reaches the model's own weights. The features must stay in the graph of the very "
+        "model that you are given.",
     )
     return {"the gradient of the first weight": found}
 
@@ -286,6 +328,12 @@ def keeps_inputs(model: nn.Module, x: Tensor, names: Sequence[str]) -> dict[str,
         for handle in handles:
             handle.remove()
     return features
+
+
+@extract_features.mistake("Every name gets the output of the whole model, and not that of its own submodule.")
+def keeps_final_output(model: nn.Module, x: Tensor, names: Sequence[str]) -> dict[str, Tensor]:
+    known = [name for name in names if model.get_submodule(name) is not None]
+    return dict.fromkeys(known, model(x))
 
 
 find_dead_layer = Exercise(
@@ -329,12 +377,28 @@ def _chain(*stages: nn.Module) -> nn.Sequential:
 
 @find_dead_layer.case("a healthy model, and one whose second ReLU is all zeros")
 def all_zeros(answer: Answer, draw: Draw) -> None:
-    for dead in (20, 0):
-        answer(_chain(_with_dead_units(3), _with_dead_units(dead), _with_dead_units(5)), draw(7, 20))
+    dead, healthy = (
+        answer(_chain(_with_dead_units(3), _with_dead_units(count), _with_dead_units(5)), draw(7, 20))
+        for count in (20, 0)
+    )
+    seen = f"you return {dead!r} for the model with a dead ReLU, and {healthy!r} for the healthy one"
+    message = "A ReLU whose output is all zeros is not found. A forward hook's third argument is the output."
+    require(dead is not None, "misses_dead_layer", message, seen)
+    message = "You name a layer in a healthy model, where no ReLU has more than 5 dead units out of 20."
+    require(healthy is None, "blames_healthy_layer", message, seen)
+    message = (
+        "You name the last layer, and not the dead one. Note that a function defined in a loop reads the "
+        "loop's variable only when it is called."
+    )
+    require(dead != "5", "names_last_layer", message, seen)
+    message = "You return another name than the dead ReLU's, which in `named_modules()` is '3'."
+    require(dead == "3", "wrong_name", message, seen)
 
 
 @find_dead_layer.case(
-    "two dead layers", cause="Of several dead layers, name the first one to run.", control=all_zeros
+    "two dead layers",
+    cause="One dead layer works, but two do not. The answer is the first one to run.",
+    control=all_zeros,
 )
 def first_of_two(answer: Answer, draw: Draw) -> None:
     answer(_chain(_with_dead_units(20), _with_dead_units(20)), draw(7, 20))
@@ -351,7 +415,8 @@ def deep_inside(answer: Answer, draw: Draw) -> None:
 
 @find_dead_layer.case(
     "layers that run in another order than they are defined",
-    cause="The first layer is the first one to run, and not the first in `named_modules()`.",
+    cause="It goes wrong when the layers run in another order than they are defined. The answer is the "
+    "first dead layer to run.",
     control=deep_inside,
 )
 def runs_first(answer: Answer, draw: Draw) -> None:
@@ -360,7 +425,8 @@ def runs_first(answer: Answer, draw: Draw) -> None:
 
 @find_dead_layer.case(
     "19 and 17 dead units out of 20",
-    cause="A layer that is only partly dead is misjudged. Compare the share of its dead units with `share`.",
+    cause="A layer that is only partly dead is misjudged. The share of its dead units is compared with "
+    "`share`, whose default is 0.9.",
     control=all_zeros,
 )
 def partly_dead(answer: Answer, draw: Draw) -> None:
@@ -371,8 +437,8 @@ def partly_dead(answer: Answer, draw: Draw) -> None:
 
 @find_dead_layer.case(
     "exactly the given share",
-    cause="A layer with exactly `share` dead units counts. Beware of rounding: in float32, 0.9 is a "
-    "little less than Python's 0.9, so count in ints.",
+    cause="A layer in which exactly `share` of the units are dead is misjudged. It counts as dead. Note "
+    "that in float32, 0.9 is a little less than Python's 0.9.",
     control=partly_dead,
 )
 def at_the_limit(answer: Answer, draw: Draw) -> None:
@@ -383,7 +449,8 @@ def at_the_limit(answer: Answer, draw: Draw) -> None:
 
 @find_dead_layer.case(
     "a layer in which each unit fires for one sample in forty",
-    cause="This layer is sparse, but not dead. A unit is dead only if it is zero for every sample.",
+    cause="A layer that is sparse, but not dead, is misjudged. A unit is dead only if it is zero for "
+    "every sample.",
     control=all_zeros,
 )
 def only_sparse(answer: Answer, draw: Draw) -> None:
@@ -391,10 +458,23 @@ def only_sparse(answer: Answer, draw: Draw) -> None:
 
 
 @find_dead_layer.case(
-    "a faint signal", cause="A small output is not a dead one. Compare with exactly 0.", control=all_zeros
+    "a faint signal",
+    cause="A layer whose outputs are all 1e-12 is misjudged. A unit is dead only if it is exactly 0.",
+    control=all_zeros,
 )
 def faint(answer: Answer, draw: Draw) -> None:
     answer(_stage(lambda position: position >= 0, level=1e-12), draw(7, 20))
+
+
+@find_dead_layer.case(
+    "a batch of one sample",
+    cause="Larger batches work, but not a batch of one sample. The units still lie along axis 1.",
+    control=partly_dead,
+    explains_crash=True,
+)
+def one_sample(answer: Answer, draw: Draw) -> None:
+    for dead in (19, 17):
+        answer(_with_dead_units(dead), draw(1, 20))
 
 
 @find_dead_layer.case(
@@ -409,14 +489,19 @@ def channels(answer: Answer, draw: Draw) -> None:
 
 
 @find_dead_layer.case(
-    "zeros from a layer that is no ReLU", cause="Only an `nn.ReLU` can be the answer.", control=all_zeros
+    "zeros from a layer that is no ReLU",
+    cause="It goes wrong when another kind of layer puts out zeros. Only an `nn.ReLU` can be the answer.",
+    control=all_zeros,
 )
 def other_kinds(answer: Answer, draw: Draw) -> None:
     answer(nn.Sequential(nn.Threshold(99.0, 0.0), _with_dead_units(0)), draw(7, 20))
 
 
 @find_dead_layer.case(
-    "a batch norm in each mode", cause="Run the model in the mode in which it arrives.", control=all_zeros
+    "a batch norm in each mode",
+    cause="A model with batch norm is misjudged in training mode, or in eval mode. It runs in the mode in "
+    "which it arrives.",
+    control=all_zeros,
 )
 def in_each_mode(answer: Answer, draw: Draw) -> None:
     for training in (True, False):

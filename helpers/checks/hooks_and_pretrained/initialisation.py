@@ -50,6 +50,9 @@ def _require_scale(layer: Any, due: float, **suspects: tuple[float, str]) -> Non
             require(abs(rms / std - 1) > 0.03, mistake, message, evidence)
         message = f"Each such layer multiplies the signal by {rms / due:.2f}, so twenty of them multiply it "
         require(False, "wrong_scale", f"{message}by {min(rms / due, 1e9) ** 20:.1g}.", evidence)
+    furthest = layer.weight.abs().max().item() / due
+    message = f"A weight lies {furthest:.1f} standard deviations from 0. Bounds, in `clamp` and in "
+    require(furthest < FURTHEST, "outliers", message + "`trunc_normal_`, are absolute numbers.", str(layer))
 
 
 def _initialised(answer: Answer, layer: Any, *slope: float) -> Any:
@@ -77,11 +80,20 @@ def linear(answer: Answer, draw: Draw) -> None:
             "The scale follows the number of outputs. It is the inputs that are summed.",
         ),
         both_fans=(math.sqrt(2 / 700), "That is Xavier's scale, which uses both fans and ignores the ReLU."),
-        variance_as_std=(due**2, "You use the variance as the standard deviation. Take its root."),
-        narrow_uniform=(due / 3**0.5, "Uniform numbers within ±b have a standard deviation of only b / √3."),
+        variance_as_std=(
+            due**2,
+            "Your standard deviation is what the variance should be. It is the root of that.",
+        ),
+        narrow_uniform=(
+            due / 3**0.5,
+            "The weights are √3 times too small. Note that uniform numbers within ±b have a standard "
+            "deviation of only b / √3.",
+        ),
         fills_the_bounds=(
             3**0.5 * due,
-            "The weights fill the range of ±3 deviations evenly. Is `std` left at 1?",
+            "The weights are √3 times too large. So are uniform numbers within ±3 deviations, as "
+            "`trunc_normal_` gives with its default `std` of 1, and normal ones that take a uniform bound "
+            "for their `std`.",
         ),
         cut_too_close=(
             0.88 * due,
@@ -89,9 +101,6 @@ def linear(answer: Answer, draw: Draw) -> None:
         ),
     )
     require(not layer.bias.any(), "bias_not_zero", "The biases should start at 0.")
-    furthest = layer.weight.abs().max().item() / due
-    message = f"A weight lies {furthest:.1f} standard deviations from 0. Bounds, in `clamp` and in "
-    require(furthest < FURTHEST, "outliers", message + "`trunc_normal_`, are absolute numbers.")
 
 
 @init_deep.case(
@@ -114,14 +123,45 @@ def one_output(answer: Answer, draw: Draw) -> None:
 @init_deep.case("a convolution")
 def convolution(answer: Answer, draw: Draw) -> None:
     layer = _initialised(answer, nn.Conv2d(24, 80, (3, 5)))
-    message = "A convolution sums over the whole kernel, as well as over the input channels."
+    message = (
+        "Your scale is that for a fan-in of the input channels alone. A convolution sums over the whole "
+        "kernel, as well as over the input channels."
+    )
     _require_scale(
         layer,
         math.sqrt(2 / (24 * 15)),
         forgets_kernel=(math.sqrt(2 / 24), message),
-        square_kernel=(math.sqrt(2 / (24 * 9)), "A kernel's height and width may differ."),
+        square_kernel=(
+            math.sqrt(2 / (24 * 9)),
+            "Your scale is that for a kernel of 3 × 3, and this one is 3 × 5.",
+        ),
     )
     require(not layer.bias.any(), "bias_not_zero", "The biases should start at 0.")
+
+
+@init_deep.case("a convolution in four groups")
+def grouped(answer: Answer, draw: Draw) -> None:
+    message = (
+        "Your scale is that for all the input channels. With `groups`, an output reads only those of its "
+        "group."
+    )
+    layer = _initialised(answer, nn.Conv2d(48, 200, 3, groups=4))
+    _require_scale(layer, math.sqrt(2 / (12 * 9)), ignores_groups=(math.sqrt(2 / (48 * 9)), message))
+
+
+@init_deep.case("other layers that have weights")
+def other_layers(answer: Answer, draw: Draw) -> None:
+    for layer in (nn.Embedding(5, 4), nn.Conv1d(4, 3, 2), nn.BatchNorm2d(3)):
+        before = nn.utils.parameters_to_vector(layer.parameters())
+        answer(nn.Sequential(layer))
+        message = (
+            f"You change an `nn.{type(layer).__name__}`. Only `Linear` and `Conv2d` layers should change."
+        )
+        require(
+            torch.equal(before, nn.utils.parameters_to_vector(layer.parameters())),
+            "touches_other_layers",
+            message,
+        )
 
 
 @init_deep.case("a leaky ReLU")
@@ -133,9 +173,10 @@ def leaky(answer: Answer, draw: Draw) -> None:
             ignores_slope=(math.sqrt(2 / 400), "`negative_slope` has no effect. A leaky ReLU removes less."),
             slope_not_squared=(
                 math.sqrt(2 / (1 + slope) / 400),
-                "In a mean square, the slope counts squared.",
+                "Your scale is that for 1 + slope. In a mean square, the slope counts squared.",
             ),
         )
+    _require_scale(_initialised(answer, nn.Conv2d(24, 80, 3), 0.5), math.sqrt(2 / 1.25 / (24 * 9)))
 
 
 @init_deep.case("twenty layers, and a norm")
@@ -150,9 +191,15 @@ def twenty_layers(answer: Answer, draw: Draw) -> None:
     require(is_untouched, "touches_other_layers", "Only `Linear` and `Conv2d` layers should change.")
     for layer in layers:
         _require_scale(layer, math.sqrt(2 / layer.in_features))
-    message = "Two layers have the same weights. Is a seed set inside the loop?"
+    message = (
+        "Two layers have the same weights. Each needs its own draw, and a generator that is seeded again "
+        "repeats itself."
+    )
     require(not torch.equal(layers[0].weight, layers[2].weight), "same_weights", message)
     with torch.no_grad():
         scale = model(draw(64, 192)).square().mean().sqrt().item()
-    message = "The weights have the right size, and yet the signal is lost or explodes. Are they independent?"
+    message = (
+        "The weights have the right size, and yet the signal is lost or explodes. Each weight has to be "
+        "drawn independently, and each bias be 0."
+    )
     require(0.1 < scale < 10, "not_independent", message, f"a scale of 1 has become {scale:.2g}")
