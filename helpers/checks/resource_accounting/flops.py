@@ -137,16 +137,22 @@ def frozen_blocks(answer: Answer, draw: Draw) -> None:
     skips_first_gradient="You leave out a backward product just after the frozen blocks. A norm that trains "
     "comes before those matrices, so they do pass a gradient on.",
     frozen_pass_gradients="You count a backward pass through the frozen blocks. Nothing before them trains.",
+    one_token="You count the work of one token in each sequence. All `length` of them go through the model.",
+    three_squares="Each block is short by one product with a matrix of `width` × `width`. Attention has "
+    "four such layers.",
+    one_mlp_matrix="Each block is short by one product with a matrix of `width` × `hidden`. The MLP has "
+    "two layers.",
 )
 def _slipped_flops(
     slip: str, batch: int, length: int, vocab: int, width: int, hidden: int, layers: int, frozen: int = 0
 ) -> int:
     attention = {"no_attention": 0, "half_attention": 2}.get(slip, 4) * length * width
     block = 8 * width * width + 4 * width * hidden + attention
+    block -= {"three_squares": 2 * width * width, "one_mlp_matrix": 2 * width * hidden}.get(slip, 0)
     head = {"no_head": 0, "counts_table": 4}.get(slip, 2) * width * vocab
     passes = {"forward_only": 1, "backward_equals_forward": 2}.get(slip, 3)
     frozen_passes = {"frozen_are_free": 0, "frozen_pass_gradients": 2}.get(slip, 1)
     total = batch * length * (frozen_passes * frozen * block + passes * ((layers - frozen) * block + head))
     if slip == "skips_first_gradient" and frozen:
         total -= 2 * batch * length * width * (3 * width if frozen < layers else vocab)
-    return total // 2 if slip == "multiply_adds" else total
+    return total // {"multiply_adds": 2, "one_token": length}.get(slip, 1)

@@ -59,7 +59,7 @@ def stalled_step(answer: Answer, draw: Draw) -> None:
 
 @run_mfu.case(
     "steps with different numbers of tokens",
-    cause="Steps of unequal size go wrong. Add up the tokens of every step.",
+    cause="Steps of unequal size go wrong. The run's tokens are those of all its steps, added up.",
     control=stalled_step,
 )
 def unequal_steps(answer: Answer, draw: Draw) -> None:
@@ -74,7 +74,8 @@ def whole_run(answer: Answer, draw: Draw) -> None:
 @run_mfu.slips(
     forward_flops="Your figure is a third of the truth, as if a step were a forward pass alone.",
     four_flops="Your figure is two thirds of the truth. Backward costs twice as much as forward.",
-    always_halves="You halve the data sheet's figure even when it is dense. Do so only if `sparse` is true.",
+    always_halves="With a dense figure, your result is twice the truth. The data sheet's figure is halved "
+    "only if `sparse` is true.",
     floors_peak="You halve the data sheet's figure with `//`, which drops a half.",
     percent="You return a percentage. Return a fraction, from 0 to 1.",
 )
@@ -123,7 +124,7 @@ def memory_limit(answer: Answer, draw: Draw) -> None:
 
 @devices_needed.case(
     "a state that fills its devices exactly",
-    cause="An exact fit needs no further device. Round up only if there is something left over.",
+    cause="It goes wrong when the state fills its devices exactly. That needs no further device.",
     control=memory_limit,
 )
 def exact_fit(answer: Answer, draw: Draw) -> None:
@@ -132,15 +133,20 @@ def exact_fit(answer: Answer, draw: Draw) -> None:
 
 @devices_needed.case(
     "a run that needs millions of devices",
-    cause="Small runs are right, and a huge one is slightly off. Is a constant inexact, or is something "
-    "rounded on the way?",
+    cause="Small runs are right, and a huge one is not. At this size, even a slightly inexact constant, "
+    "or rounding before the last step, changes the result.",
     control=deadline,
 )
 def huge_run(answer: Answer, draw: Draw) -> None:
     answer(parameters=2e12, tokens=6e13, days=17, peak=312e12, mfu=0.45, memory=80e9)
 
 
-@devices_needed.case("a tiny run")
+@devices_needed.case(
+    "a tiny run",
+    cause="Larger runs are right, but not one that needs a small part of one device. That still takes a "
+    "whole one.",
+    control=memory_limit,
+)
 def tiny_run(answer: Answer, draw: Draw) -> None:
     answer(parameters=1e6, tokens=1e7, days=1, peak=65e12, mfu=0.2, memory=16e9)
 
@@ -155,11 +161,20 @@ def tiny_run(answer: Answer, draw: Draw) -> None:
     adds_rounded_demands="You add the two numbers of devices. The same devices compute and hold the state.",
     smaller_demand="You meet only the smaller of the two demands. Both have to be met.",
     weights_only="You allow 4 bytes a parameter. Training also keeps a gradient and AdamW's two averages.",
+    one_day="You ask for enough devices to finish in one day, whatever `days` is.",
+    multiplies_by_mfu="You ask for too few devices, by a factor of `mfu` squared. A lower `mfu` needs "
+    "more devices.",
 )
 def _slipped_devices(
     slip: str, parameters: float, tokens: float, days: float, peak: float, mfu: float, memory: float
 ) -> int:
-    factor = {"ignores_mfu": mfu, "inference_flops": 1 / 3, "hours": 24}.get(slip, 1)
+    factor = {
+        "ignores_mfu": mfu,
+        "inference_flops": 1 / 3,
+        "hours": 24,
+        "one_day": days,
+        "multiplies_by_mfu": mfu**2,
+    }.get(slip, 1)
     for_time = factor * 6 * parameters * tokens / (peak * mfu * days * 86_400)
     for_memory = (4 if slip == "weights_only" else 16) * parameters / memory
     needed = {

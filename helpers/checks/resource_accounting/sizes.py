@@ -21,7 +21,8 @@ def usual_mlp(answer: Answer, draw: Draw) -> None:
 
 @gpt_parameter_count.case(
     "three blocks",
-    cause="One block is right, and three are not. What is repeated, and what is there only once?",
+    cause="One block is right, and three are not. The tables, the last norm and the head are there only "
+    "once, and all else is in every block.",
     control=usual_mlp,
 )
 def depth(answer: Answer, draw: Draw) -> None:
@@ -63,6 +64,14 @@ def huge(answer: Answer, draw: Draw) -> None:
     no_norm_biases="Every norm is short by `width`. A layer norm has a bias as well as a weight.",
     head_bias="You count `vocab` too many. The head has no bias.",
     tied_swapped="The head is counted when it is tied, and left out when it is not.",
+    no_head="With `tied=False`, you are short by `vocab` × `width`. The head is then a matrix of its own.",
+    no_token_table="You are short by `vocab` × `width`, tied or not: the size of the table of tokens.",
+    three_squares="Each block is short by one layer of `width` × `width` and its bias. Attention has four "
+    "such layers.",
+    one_mlp_matrix="Each block is short by `width` × `hidden`, and a bias of `width`. The MLP has two "
+    "layers.",
+    no_norms="You are short by all the norms. Each has a weight and a bias, of `width` numbers each.",
+    no_block_norms="Each block is short by 4 × `width`: the size of its two norms.",
 )
 def _slipped_count(
     slip: str, vocab: int, context: int, width: int, hidden: int, layers: int, tied: bool
@@ -74,6 +83,12 @@ def _slipped_count(
         "one_norm_per_block": -layers * 2 * width,
         "no_norm_biases": -(2 * layers + 1) * width,
         "head_bias": vocab,
+        "no_head": 0 if tied else -vocab * width,
+        "no_token_table": -vocab * width,
+        "three_squares": -layers * (width + 1) * width,
+        "one_mlp_matrix": -layers * (hidden + 1) * width,
+        "no_norms": -(2 * layers + 1) * 2 * width,
+        "no_block_norms": -layers * 4 * width,
         "tied_swapped": vocab * width * (1 if tied else -1),
     }
     block = 4 * width * width + 2 * width * hidden + hidden + 9 * width
@@ -114,7 +129,8 @@ def few_tokens(answer: Answer, draw: Draw) -> object:
 
 @gpt_peak_bytes.case(
     "AdamW and many tokens",
-    cause="Few tokens are right, and many are not, so look at the activations that each token leaves.",
+    cause="Few tokens are right, and many are not. The peak then comes as backward begins, when every "
+    "block's activations are alive.",
     control=few_tokens,
     tolerance=0.03,
 )
@@ -124,7 +140,8 @@ def many_tokens(answer: Answer, draw: Draw) -> object:
 
 @gpt_peak_bytes.case(
     "a narrow MLP",
-    cause="The activations are right only if `hidden` is 4 × `width`. Which saved tensors are `hidden` wide?",
+    cause="The peak is right when `hidden` is 4 × `width`, but not with a narrow MLP. Some of the tensors "
+    "that a block saves are `hidden` wide.",
     control=many_tokens,
     tolerance=0.03,
 )
@@ -134,8 +151,8 @@ def narrow_mlp(answer: Answer, draw: Draw) -> object:
 
 @gpt_peak_bytes.case(
     "a large vocabulary",
-    cause="A large vocabulary goes wrong. How many tensors of `tokens` × `vocab` are alive as "
-    "backward begins?",
+    cause="A small vocabulary is right, and a large one is not. Several tensors of `tokens` × `vocab` are "
+    "alive as backward begins.",
     control=many_tokens,
     tolerance=0.03,
 )
@@ -155,7 +172,13 @@ def no_state(answer: Answer, draw: Draw) -> object:
     return _judge_peak(answer, "plain SGD", 1, 4, vocab=9, width=64, hidden=256, layers=2, states=0)
 
 
-@gpt_peak_bytes.case("SGD with momentum, and activations a little larger than the gradients", tolerance=0.03)
+@gpt_peak_bytes.case(
+    "SGD with momentum, and activations a little larger than the gradients",
+    cause="It is right when either the gradients or the activations are far larger, but not when they are "
+    "close, with `states=1`. The peak is the larger of two moments.",
+    control=no_state,
+    tolerance=0.03,
+)
 def balanced(answer: Answer, draw: Draw) -> object:
     return _judge_peak(answer, "momentum", 3, 20, vocab=9, width=64, hidden=256, layers=4, states=1)
 
