@@ -380,3 +380,23 @@ for bug, mistake, doc in [
     ("share", "share_right", "Returns accuracy."),
 ]:
     variant(wrong("lean_step", mistake), f"lean_{bug}", doc, lean, bug=bug)
+
+
+@wrong("lean_step", "wrong_device")
+def step_keeps_its_mean_on_the_cpu(model, optimizer, images, labels, batch):
+    x, y = (images[batch].flatten(1) / 255 - torch.tensor([0.2860])) / 0.3530, labels[batch]
+    optimizer.zero_grad()
+    logits = model(x)
+    loss = F.cross_entropy(logits, y)
+    loss.backward()
+    optimizer.step()
+    return loss.detach(), (logits.argmax(1) == y).sum()
+
+
+@wrong("costliest_ops", "fractions")
+def costliest_counts_whole_ticks(events, count=3):
+    owners = {}
+    for name, start, end in sorted(events, key=lambda event: event[1] - event[2]):
+        owners.update(dict.fromkeys(range(int(start), int(end)), name))
+    times = {name: float(list(owners.values()).count(name)) for name, _, _ in events}
+    return sorted(times.items(), key=lambda entry: -entry[1])[:count]

@@ -1,5 +1,6 @@
 """What makes a step slow, counted in operators and in waits."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -185,7 +186,9 @@ def never_waits(answer: Answer, draw: Draw) -> object:
     with answer.running():
         try:
             results = answer.function(*arguments)
-        except (RuntimeError, NotImplementedError, TypeError):
+        except (RuntimeError, NotImplementedError, TypeError) as error:
+            mixed = "Your step combines a tensor on the CPU with one on the device of the data."
+            require(not re.search("same device|expected device", str(error)), "wrong_device", mixed)
             results = None
     require(results and not WAITS.intersection(_operators(answer, draw).names), "waits", message)
     message = "Your results are not on the device of the data."

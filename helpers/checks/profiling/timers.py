@@ -70,19 +70,29 @@ def steady(answer: Answer, draw: Draw) -> object:
     return _timed(answer, [], [2.0, 2.0, 2.0])
 
 
-@time_on_device.case("a slow start", cause="The warm-up calls count towards your result.", control=steady)
+@time_on_device.case(
+    "a slow start",
+    cause="It works with no warm-up, but not with three slow warm-up calls. Those do not count towards "
+    "the result.",
+    control=steady,
+)
 def slow_start(answer: Answer, draw: Draw) -> object:
     return _timed(answer, [90.0, 40.0, 30.0], [2.0, 2.0])
 
 
-@time_on_device.case("calls that vary", cause="Your result is not the median of the calls.", control=steady)
+@time_on_device.case(
+    "calls that vary",
+    cause="Calls of equal length work, but not calls that vary. The result is the median of their times.",
+    control=steady,
+)
 def varying(answer: Answer, draw: Draw) -> object:
     return _timed(answer, [], [3.0, 1.0, 50.0, 4.0, 2.0])
 
 
 @time_on_device.case(
     "an even number of repeats",
-    cause="The median of an even number of values is the mean of the middle two.",
+    cause="An odd number of repeats works, but an even one does not. The median is then the mean of the "
+    "middle two.",
     control=varying,
 )
 def even_count(answer: Answer, draw: Draw) -> object:
@@ -91,7 +101,8 @@ def even_count(answer: Answer, draw: Draw) -> object:
 
 @time_on_device.case(
     "a device that works in the background",
-    cause="You read the clock while the device is still at work, and so time only the launch.",
+    cause="It works when `work` returns only once its job is done, but not when the job runs on in the "
+    "background. Each job's time ends when the device has finished it.",
     control=varying,
 )
 def in_the_background(answer: Answer, draw: Draw) -> object:
@@ -100,8 +111,8 @@ def in_the_background(answer: Answer, draw: Draw) -> object:
 
 @time_on_device.case(
     "warm-up calls that are still in the queue",
-    cause="Your first timing includes the warm-up's work, which was still in the queue when you read "
-    "the clock.",
+    cause="On a device that works in the background, it goes wrong with a warm-up. Its jobs stay in the "
+    "queue until something waits for them, and must not be timed.",
     control=in_the_background,
 )
 def queued_warmup(answer: Answer, draw: Draw) -> object:
@@ -110,7 +121,7 @@ def queued_warmup(answer: Answer, draw: Draw) -> object:
 
 @time_on_device.case(
     "a device that is busy when you are called",
-    cause="Your first timing includes work that the caller had left in the queue.",
+    cause="It goes wrong when the queue already holds work, and `warmup` is 0. That work must not be timed.",
     control=queued_warmup,
 )
 def queued_before(answer: Answer, draw: Draw) -> object:
@@ -121,6 +132,11 @@ STATISTICS: dict[str, Callable[[list[float]], float]] = {
     "mean": statistics.mean,
     "minimum": min,
     "total": sum,
+    "negative": lambda times: -statistics.median(times),
+    "zero": lambda times: 0.0,
+    "last": lambda times: times[-1],
+    "unsorted": lambda times: times[len(times) // 2],
+    "cumulative": lambda times: statistics.median(itertools.accumulate(times)),
     "milliseconds": lambda times: 1000 * statistics.median(times),
 }
 
@@ -130,6 +146,12 @@ STATISTICS: dict[str, Callable[[list[float]], float]] = {
     minimum="That is the fastest call. Return the median.",
     milliseconds="Return the time in the clock's own unit.",
     total="That is the time of all the calls together.",
+    negative="Your time is negative. It is the later reading of the clock minus the earlier one.",
+    zero="Your time is 0. The clock moves only while a job runs, so a call of `work` belongs between two "
+    "readings.",
+    last="That is the time of the last call alone. Return the median.",
+    unsorted="That is the time of the middle call. The median is the middle one of the sorted times.",
+    cumulative="Each of your times includes all the calls before it. Every call needs a start of its own.",
 )
 def _other_statistic(
     slip: str, work: Work, clock: Clock, synchronize: Callable[[], None], warmup: int, repeats: int
@@ -215,24 +237,31 @@ def quiet_machine(answer: Answer, draw: Draw) -> None:
 
 @fair_speedup.case("a machine that heats up, and gets 2% slower with every call")
 def heating_up(answer: Answer, draw: Draw) -> None:
-    message = "The times that you compare were taken far apart."
+    message = (
+        "A quiet machine works, but not one that slows down steadily. Only calls that are close together "
+        "meet nearly the same machine."
+    )
     _require_fair(answer, (1.02**call for call in range(2 * CALLS)), "compares_distant_calls", message)
 
 
 @fair_speedup.case("a few calls, the first among them, that take fifty times as long")
 def hiccups(answer: Answer, draw: Draw) -> None:
     message = (
-        "A few very slow calls sway your result, as they do a sum, a mean, or a median of only a few values."
+        "A few very slow calls sway your result. They do that to a sum, a mean, or a median of only a few "
+        "values."
     )
     for slow in ((0, 13, 26, 40), (0, 2, 4, 6), (3, 5), (37, 39, 41)):
         _require_fair(answer, (50.0 if call in slow else 1.0 for call in range(42)), "outliers", message)
 
 
-@fair_speedup.case("another program that starts halfway, and triples all the times")
+@fair_speedup.case("another program that starts or ends, and changes all the times threefold")
 def sudden_change(answer: Answer, draw: Draw) -> None:
     message = (
-        "You sum up each function's times first, and divide afterwards. The two figures can then come from "
-        "different sides of a change. Divide the times of neighbouring calls."
+        "A lasting jump in the machine's speed sways your result. A figure for all of `old` and one for "
+        "all of `new` can come from different sides of it, while neighbouring calls nearly always share a "
+        "side."
     )
     _require_fair(answer, [1.0] * CALLS + [3.0] * CALLS, "divides_summaries", message)
     _require_fair(answer, [1.0] + [3.0] * (2 * CALLS), "divides_summaries", message)
+    _require_fair(answer, [3.0] * CALLS + [1.0] * CALLS, "divides_summaries", message)
+    _require_fair(answer, [3.0] * (2 * CALLS - 1) + [1.0], "divides_summaries", message)

@@ -35,7 +35,8 @@ def separate(answer: Answer, draw: Draw) -> object:
 
 @costliest_ops.case(
     "other counts",
-    cause="Return `count` entries, or all of them if there are fewer.",
+    cause="The default `count` works, but not another one, or not an empty list. The result has `count` "
+    "entries, or all of them if there are fewer.",
     control=separate,
     explains_crash=True,
 )
@@ -44,7 +45,9 @@ def other_counts(answer: Answer, draw: Draw) -> object:
 
 
 @costliest_ops.case(
-    "a name that occurs several times", cause="Add up all the events of one name.", control=separate
+    "a name that occurs several times",
+    cause="It goes wrong when a name occurs several times. All the events of one name add up.",
+    control=separate,
 )
 def repeated(answer: Answer, draw: Draw) -> object:
     return _ranked(answer, [("add", 0.0, 4.0), ("mm", 5.0, 14.0), ("add", 15.0, 18.0), ("add", 20.0, 25.0)])
@@ -52,7 +55,8 @@ def repeated(answer: Answer, draw: Draw) -> object:
 
 @costliest_ops.case(
     "an event with two others inside it",
-    cause="An event's self time is its duration, minus that of all the events directly inside it.",
+    cause="Separate events work, but not events inside another. An event's self time is its duration, "
+    "minus that of all the events directly inside it.",
     control=separate,
 )
 def children(answer: Answer, draw: Draw) -> object:
@@ -69,8 +73,8 @@ THREE_LEVELS: Events = [
 
 @costliest_ops.case(
     "three levels",
-    cause="With three levels, an event's time comes off the wrong one. Several events can end before "
-    "the next begins.",
+    cause="Two levels work, but three do not. An event's time comes off its direct parent alone, and "
+    "several events can end before the next begins.",
     control=children,
 )
 def three_levels(answer: Answer, draw: Draw) -> object:
@@ -89,7 +93,8 @@ def any_order(answer: Answer, draw: Draw) -> object:
 
 @costliest_ops.case(
     "an event that starts just as another ends",
-    cause="An event that starts at the very moment when another ends is not inside it.",
+    cause="It goes wrong when an event starts at the very moment when another ends. It is not inside that "
+    "one.",
     control=three_levels,
 )
 def back_to_back(answer: Answer, draw: Draw) -> object:
@@ -98,7 +103,8 @@ def back_to_back(answer: Answer, draw: Draw) -> object:
 
 @costliest_ops.case(
     "events that start or end with their parent",
-    cause="A child may start or end at the same moment as its parent. The longer of the two is the parent.",
+    cause="It goes wrong when a child starts or ends at the same moment as its parent. The longer of the "
+    "two is the parent.",
     control=any_order,
 )
 def shared_edges(answer: Answer, draw: Draw) -> object:
@@ -107,11 +113,33 @@ def shared_edges(answer: Answer, draw: Draw) -> object:
 
 @costliest_ops.case(
     "an event inside one of the same name",
-    cause="Events are told apart by their names. Two calls of one function may lie inside each other.",
+    cause="It goes wrong when an event lies inside another of the same name. They are still two events, "
+    "and their self times add up.",
     control=three_levels,
 )
 def recursion(answer: Answer, draw: Draw) -> object:
     return _ranked(answer, [("call", 0.0, 30.0), ("call", 2.0, 20.0), ("mm", 5.0, 13.0)])
+
+
+@costliest_ops.case(
+    "an event with no self time",
+    cause="It goes wrong when the events inside another cover all of it. Its name is still listed, with a "
+    "time of 0.",
+    control=shared_edges,
+    explains_crash=True,
+)
+def no_self_time(answer: Answer, draw: Draw) -> object:
+    return _ranked(answer, [("linear", 0.0, 20.0), ("t", 0.0, 2.0), ("addmm", 2.0, 20.0)])
+
+
+@costliest_ops.case(
+    "times that are not whole numbers",
+    cause="Whole numbers work, but fractions do not. A time can be any float.",
+    control=children,
+    explains_crash=True,
+)
+def fractions(answer: Answer, draw: Draw) -> object:
+    return _ranked(answer, [("linear", 0.125, 0.875), ("t", 0.25, 0.3125), ("addmm", 0.375, 0.8125)])
 
 
 @costliest_ops.slips(
@@ -119,6 +147,8 @@ def recursion(answer: Answer, draw: Draw) -> object:
     all_descendants="You subtract every event inside, at any depth. A grandchild's time is already part of "
     "the child's, and so comes off twice.",
     cheapest_first="The costliest has to come first.",
+    by_name="The entries are sorted by name. Sort them by time, with the costliest first.",
+    not_sorted="The entries come in the order of the events. Sort them by time, with the costliest first.",
 )
 def _slipped(slip: str, events: Events, count: int = 3) -> list[tuple[str, float]]:
     def inside(outer: tuple[str, float, float]) -> Events:
@@ -132,4 +162,6 @@ def _slipped(slip: str, events: Events, count: int = 3) -> list[tuple[str, float
         if slip != "all_descendants":
             below = [child for child in below if not any(child in inside(other) for other in below)]
         times[event[0]] += event[2] - event[1] - sum(end - start for _, start, end in below)
+    if slip in ("by_name", "not_sorted"):
+        return (sorted(times.items(), reverse=True) if slip == "by_name" else list(times.items()))[:count]
     return sorted(times.items(), key=lambda entry: entry[1], reverse=slip != "cheapest_first")[:count]
