@@ -1106,3 +1106,27 @@ class PackedNoGetitems(Packed):
 
     def __getitem__(self, index):
         return Packed.__getitems__(self, [index])[0]
+
+
+@wrong("PackedRecords", "negative_index")
+class RecordsWrapOnlySingleIndices(Dataset):
+    def __init__(self, open_file, decode):
+        self.open_file, self.decode, self.spans = open_file, decode, {}
+        with open_file() as file:
+            while header := file.read(4):
+                length = int.from_bytes(header, "little")
+                self.spans[len(self.spans)] = file.seek(length, 1) - length, length
+
+    def __len__(self):
+        return len(self.spans)
+
+    def __getitem__(self, index):
+        return self.__getitems__([index % len(self)])[0]
+
+    def __getitems__(self, indices):
+        samples = []
+        with self.open_file() as file:
+            for start, length in (self.spans[index] for index in indices):
+                file.seek(start)
+                samples.append(self.decode(file.read(length)))
+        return samples

@@ -67,19 +67,20 @@ def _require_fresh(first: list[int], second: list[int], workers: int, peek: bool
     require(
         len(set(ours)) == len(ours),
         "samples_repeat",
-        "Within one process, different samples get the same random numbers. Is each fetch's generator made "
-        "from the same seed?",
+        "Within one process, different samples get the same random numbers. Generators that start from "
+        "the same seed, or the same state, repeat each other.",
     )
     require(
         len(set(first)) == len(first),
         "workers_repeat",
         "Two workers draw the same random numbers: their generators are copies, or have equal seeds."
-        + " Did the look at `dataset[0]` leave a generator on the data set, for them to copy?" * peek,
+        + " Whatever a look at `dataset[0]` leaves on the data set is copied to every worker." * peek,
     )
     require(
         not set(first) & set(second),
         "epochs_repeat",
-        "The second epoch draws the random numbers of the first again. Nothing in your seed has moved on.",
+        "The second epoch draws the random numbers of the first again. Each epoch needs fresh ones, "
+        "although the indices and the workers' ids are the same.",
     )
 
 
@@ -111,6 +112,7 @@ _fresh_case("two epochs with no workers", 0)
 _fresh_case("two epochs with three workers", 3)
 _fresh_case("two epochs with three persistent workers", 3, persistent=True)
 _fresh_case("a look at `dataset[0]`, and then two epochs with three workers", 3, peek=True)
+_fresh_case("a look at `dataset[0]`, and then three persistent workers", 3, persistent=True, peek=True)
 _seeded_case("the same run again, with two workers", 2)
 _seeded_case("the same run again, with no workers", 0)
 
@@ -119,5 +121,8 @@ _seeded_case("the same run again, with no workers", 0)
 def many_samples(answer: Answer, draw: Draw) -> None:
     dataset = answer(list(range(6000)), tag)
     distinct = len({drawn for _, drawn in answer.run(SimulatedLoader(dataset, 0, batch_size=500).epoch)})
-    message = "Some samples get the same random numbers. Are your seeds drawn from too small a range?"
+    message = (
+        "Some samples get the same random numbers. Among 6,000 seeds, repeats are likely unless their "
+        "range is far above 6,000 squared."
+    )
     require(distinct > 5997, "few_seeds", message, f"only {distinct:,} different draws")

@@ -146,8 +146,9 @@ def empty_file(answer: Answer, draw: Draw) -> None:
 
 
 @PackedRecords.case(
-    "the index -1",
-    cause="`dataset[-1]` gave the last sample before the repair, and no longer does.",
+    "negative indices",
+    cause="Negative indices worked before the repair, and no longer do. They count from the end, in "
+    "`__getitem__` and in `__getitems__`.",
     control=same_samples,
     explains_crash=True,
 )
@@ -155,6 +156,8 @@ def negative_index(answer: Answer, draw: Draw) -> None:
     disk = _disk(draw)
     dataset = answer(disk, disk.decode)
     _require_samples([answer.run(lambda: dataset[-1])], disk, [-1])
+    indices = [-1, 4, -23, 22]
+    _require_samples(answer.run(lambda: dataset.__getitems__(list(indices))), disk, indices)
 
 
 @PackedRecords.case("building the data set, and asking its length three times")

@@ -78,9 +78,9 @@ def _epoch(answer: Answer, stream: Any, store: Store, workers: int) -> list[str]
     require(
         not (lost and repeated),
         "shares_do_not_fit",
-        "Some samples come more than once and others never, so the workers' shares do not fit together. Do "
-        "they all cut the same list, in the same order, each at its own places? The global generators "
-        "differ between workers, and so can the `hash` of a string.",
+        "Some samples come more than once and others never, so the workers' shares do not fit together. "
+        "All have to cut the same list, in the same order, each at its own places. Note that the global "
+        "generators differ between workers, and so can the `hash` of a string.",
         evidence,
     )
     message = "Some samples never arrive. Every shard needs a reader, also when the numbers do not divide."
@@ -134,6 +134,7 @@ _shared_case("twelve shards, two workers", 12, 2)
 _shared_case("fourteen shards, four workers", 14, 4)
 _shared_case("nine shards, four workers", 9, 4)
 _shared_case("two shards, three workers", 2, 3)
+_shared_case("one shard, two workers", 1, 2)
 
 
 def _order_case(title: str, workers: int) -> None:
@@ -159,12 +160,18 @@ def _order_case(title: str, workers: int) -> None:
         require(
             third == order(_build(answer, store, seed=5), 2) == order(stream),
             "depends_on_history",
-            "An epoch's order depends on what ran before it, so a resumed run would differ. Does a "
-            "generator, or a list that you shuffle in place, live on from loop to loop?",
+            "An epoch's order depends on what ran before it, so a resumed run would differ. It may depend "
+            "only on `seed` and the epoch. A stored generator, and a list that is shuffled in place, both "
+            "remember earlier loops.",
         )
         require(unset == first, "wrong_first_epoch", "Until `set_epoch` is called, the epoch should be 0.")
         message = "Streams with different seeds give the same order in epoch 0."
         require(first != order(_build(answer, store, seed=60), 0), "ignores_seed", message)
+        zero, again = (order(_build(answer, store, seed=0)) for _ in range(2))
+        message = "With `seed=0`, two streams give different orders. It is a seed like any other."
+        require(zero == again, "not_repeatable", message)
+        message = "A stream with no `seed` gives another order than one with `seed=0`, which is the default."
+        require(zero == order(_build(answer, store)), "wrong_default_seed", message)
 
 
 _order_case("the order of sixteen shards, with no workers", 0)

@@ -64,7 +64,10 @@ def _require_window(window: Any, expected: np.ndarray, index: int) -> None:
     evidence = f"window {index}: expected {expected.tolist()[:8]}, yours {window.flatten().tolist()[:8]}"
     message = f"A window has `block + 1` tokens, so its shape is {expected.shape}, not {tuple(window.shape)}."
     require(window.shape == expected.shape, "wrong_window_length", message, evidence)
-    message = "A window holds the wrong values. Does it start at `index * stride`, and is each id kept whole?"
+    message = (
+        "A window holds the wrong values. It starts at `index * stride`, and each id keeps its value, "
+        "however large."
+    )
     require(window.tolist() == expected.tolist(), "wrong_tokens", message, evidence)
 
 
@@ -77,8 +80,8 @@ def _require_windows(answer: Answer, tokens: np.ndarray, block: int, stride: int
         require(
             length - len(starts) < HEADER_BYTES // 8 or stride > 1,
             "misreads_the_file",
-            "You find far more tokens than the file has. `np.memmap` takes the header for data, and does not "
-            "read the dtype from it.",
+            "Your length is far above the number of windows that fit. Note that `np.memmap` takes the "
+            "header for data, and does not read the dtype from it.",
             evidence,
         )
         message = "Your length counts a window that would run past the end of the file."
@@ -104,8 +107,12 @@ _windows_case("a stride that leaves tokens over", 25, 5, 5, np.uint16)
 _windows_case("a stride longer than a window", 23, 2, 7, np.uint16)
 _windows_case("just enough tokens for one window", 5, 4, 1, np.uint16)
 _windows_case("a file of uint8", 11, 3, 1, np.uint8)
+_windows_case("a file of int8", 11, 3, 1, np.int8)
+_windows_case("a file of int16", 11, 3, 1, np.int16)
 _windows_case("a file of int32", 11, 3, 1, np.int32)
+_windows_case("a file of uint32", 11, 3, 1, np.uint32)
 _windows_case("a file of int64", 11, 3, 1, np.int64)
+_windows_case("a file of uint64", 11, 3, 1, np.uint64)
 
 
 @TokenWindows.case("an index past the last window")
@@ -158,7 +165,8 @@ def pickling(answer: Answer, draw: Draw) -> None:
 
 @TokenWindows.case(
     "a fetch from the original, after it was pickled",
-    cause="Pickling breaks the original. `__getstate__` should return a changed copy of `self.__dict__`.",
+    cause="A fetch from the original works before it is pickled, but not afterwards. Pickling calls "
+    "`__getstate__`, and any change to `self.__dict__` there is a change to the original.",
     control=pickling,
     explains_crash=True,
 )
@@ -168,7 +176,8 @@ def pickling_breaks_the_original(answer: Answer, draw: Draw) -> None:
 
 @TokenWindows.case(
     "a fetch from a pickled copy",
-    cause="The original works, but its copy does not. Does the copy ever open the file again?",
+    cause="The original works, but its copy does not. The copy has only what the pickle held, and "
+    "`__init__` does not run for it.",
     control=pickling_breaks_the_original,
     explains_crash=True,
 )
@@ -240,7 +249,9 @@ def _refused_case(title: str, mistake: str, content: np.ndarray | bytes) -> None
 
 
 _refused_case("a file of exactly `block` tokens", "accepts_short_file", np.arange(4))
+_refused_case("a file of fewer than `block` tokens", "accepts_short_file", np.arange(2))
 _refused_case("a file of floats", "accepts_floats", np.linspace(0, 9, 20))
+_refused_case("a file of bools", "accepts_bools", np.arange(20) % 2 == 0)
 _refused_case("a file with two axes", "accepts_matrix", np.arange(42).reshape(7, 6))
 _refused_case("a file with no axes", "accepts_scalar", np.array(7))
 _refused_case("a raw file with no header", "accepts_raw_file", np.arange(300, dtype=np.uint16).tobytes())
