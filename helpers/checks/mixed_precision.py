@@ -75,11 +75,13 @@ def single(answer: Answer, draw: Draw) -> None:
 def ordinary(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 5, dtype=torch.float16))
     answer(draw(3, 5, dtype=torch.bfloat16))
+    answer(draw(5, dtype=torch.float16), eps=0.5)
 
 
 @rms_norm.case(
     "large values in float16",
-    cause="Large values still go wrong. The square of anything above 256 overflows float16.",
+    cause="Ordinary values work, but large ones do not. In float16, the square of anything from 256 on "
+    "overflows.",
     control=ordinary,
 )
 def square_overflows(answer: Answer, draw: Draw) -> None:
@@ -89,7 +91,8 @@ def square_overflows(answer: Answer, draw: Draw) -> None:
 
 @rms_norm.case(
     "zeros and tiny values in float16",
-    cause="Tiny values go wrong. In float16 their squares round to 0, and so does `eps`.",
+    cause="Ordinary values work, but zeros or tiny ones do not. In float16 their squares round to 0, and "
+    "so does `eps`, which has to stay as it is given.",
     control=ordinary,
 )
 def square_underflows(answer: Answer, draw: Draw) -> None:
@@ -98,24 +101,36 @@ def square_underflows(answer: Answer, draw: Draw) -> None:
 
 
 @rms_norm.case(
+    "large, tiny and zero rows together",
+    cause="Large rows work and tiny rows work, but not both in one tensor. Each row is normalised by itself.",
+    control=square_underflows,
+)
+def mixes_rows(answer: Answer, draw: Draw) -> None:
+    answer(torch.tensor([[65504.0, -65504.0, 65504.0], [1e-4, -2e-4, 5e-5], [0.0, 0.0, 0.0]]).half())
+
+
+@rms_norm.case(
     "float64",
-    cause="A float64 input passes through float32, which cannot hold it. "
-    "Widen to float32, but never narrow to it.",
+    cause="A float32 input works, but a float64 one does not. It must keep its range and its precision, "
+    "and float32 can hold neither.",
     control=single,
+    tolerance=1e-11,
 )
 def narrows_float64(answer: Answer, draw: Draw) -> None:
     answer(torch.tensor([1e30, -2e30, 3e30], dtype=torch.float64))
+    answer(draw(3, 5, dtype=torch.float64))
 
 
 @rms_norm.case(
     "the gradient in float16",
-    cause="The values are right, but the gradient overflows. Narrow only the final result.",
+    cause="The values are right, but the gradient is not, for large, tiny or zero inputs. It flows "
+    "through every step of the formula, in the dtype of that step.",
     control=square_overflows,
     tolerance=1e-2,
 )
 def narrows_early(answer: Answer, draw: Draw) -> object:
     gradients = []
-    for size in (300.0, 1e-4):
+    for size in (300.0, 1e-4, 0.0):
         x = (size * torch.tensor([1.0, -2.0, 0.5] * 8)).half().requires_grad_()
         weights = (max(size, 1.0) * torch.tensor([2.0, -1.0, 1.0] * 8)).half()
         gradients.append(answer.gradient(answer(x), x, weights))
@@ -125,7 +140,7 @@ def narrows_early(answer: Answer, draw: Draw) -> object:
 @rms_norm.slips(
     widens_too_late="The squares are still computed in float16, where anything above 256 overflows.",
     larger_eps="You raise `eps`. That hides the NaN, but changes the result for small inputs.",
-    hides_nan="You replace the NaNs after the fact. Large rows still come out as zeros.",
+    hides_nan="Rows of zeros no longer give NaN, but large rows still come out as zeros.",
 )
 def slipped_norm(slip: str, x: Tensor, eps: float = 1e-8) -> Tensor:
     if slip == "hides_nan":
@@ -157,14 +172,15 @@ def _master_steps(
     scale: float = 1.0,
     lr: float = 0.1,
     steps: int = 1,
-    lose_bias: bool = False,
+    idle: str = "",
 ) -> dict[str, Any]:
     model = nn.Linear(FEATURES, CLASSES).half()
     masters = [p.detach().float().requires_grad_() for p in model.parameters()]
-    start, optimizer = masters[0].detach().clone(), torch.optim.SGD(masters, lr)
+    start, optimizer = masters[0].detach().clone(), torch.optim.SGD(masters, lr, momentum=0.9 if idle else 0)
     for step in range(steps):
-        for p in [model.weight] if lose_bias and step else model.parameters():
-            p.grad = draw(*p.shape, dtype=torch.float16) / 16
+        for name, p in model.named_parameters():
+            if name != idle or not step:
+                p.grad = draw(*p.shape, dtype=torch.float16) / 16
         answer(model, masters, optimizer, scale)
         pairs = list(zip(model.parameters(), masters, strict=True))
         message = "The model's parameters must stay float16. Copy into them; do not replace their data."
@@ -189,7 +205,11 @@ def unscaled(answer: Answer, draw: Draw) -> object:
 
 
 @update_master_weights.case(
-    "a scale of 8", cause="The gradients must be divided by `scale`.", control=unscaled, tolerance=1e-4
+    "a scale of 8",
+    cause="A scale of 1 works, but a scale of 8 does not. The true gradients are the model's, divided by "
+    "`scale`.",
+    control=unscaled,
+    tolerance=1e-4,
 )
 def not_unscaled(answer: Answer, draw: Draw) -> object:
     return _master_steps(answer, draw, scale=8.0)
@@ -197,7 +217,8 @@ def not_unscaled(answer: Answer, draw: Draw) -> object:
 
 @update_master_weights.case(
     "true gradients too small for float16",
-    cause="You divide by the scale in float16, where the small results underflow. Widen first.",
+    cause="A scale of 8 works, but not one of 2**24, with true gradients near 1e-9. Neither number fits "
+    "into float16, and both fit into float32.",
     control=not_unscaled,
     tolerance=1e-4,
 )
@@ -207,8 +228,8 @@ def unscales_in_half(answer: Answer, draw: Draw) -> object:
 
 @update_master_weights.case(
     "several steps, each too small for float16",
-    cause="Small steps do not add up. Each needs fresh gradients, and the masters must never be reset "
-    "from the model.",
+    cause="One large step works, but several small ones do not. Each uses its own gradients alone, and "
+    "they add up in the masters, even where float16 cannot show them.",
     control=unscaled,
     tolerance=2e-3,
 )
@@ -218,17 +239,22 @@ def loses_small_steps(answer: Answer, draw: Draw) -> object:
 
 @update_master_weights.case(
     "a parameter with no gradient",
-    cause="Where the model has no gradient, the master must have none either: not even the last step's.",
+    cause="It goes wrong when a parameter has no gradient. Its master must then have None too: with "
+    "momentum, a zero or an old gradient still moves it.",
     control=loses_small_steps,
     explains_crash=True,
     tolerance=1e-4,
 )
 def missing_gradient(answer: Answer, draw: Draw) -> object:
-    return _master_steps(answer, draw, steps=2, lose_bias=True)
+    return {
+        f"with no gradient for the {name}": _master_steps(answer, draw, steps=2, idle=name)
+        for name in ("bias", "weight")
+    }
 
 
 @update_master_weights.slips(
-    never_steps="The masters do not move. Do they get gradients, and does the optimizer step?",
+    never_steps="The masters do not move. The optimizer moves them only if they have a `.grad` when it "
+    "steps.",
     ignores_scale="The gradients still carry the loss scale. Divide it out.",
     multiplies_by_scale="You multiply by the scale, which the gradients carry already. Divide it out.",
 )
@@ -257,12 +283,15 @@ LossScaler = Exercise(
 )
 
 
-def _scaled_steps(answer: Answer, faults: list[float], *args: float, idle: bool = False) -> dict[str, Any]:
-    """Each fault is added to one element of the last group's gradient."""
+def _scaled_steps(answer: Answer, faults: list[float], *args: float, layout: str = "") -> dict[str, Any]:
+    """Each fault is added to one element of the gradient of `last`."""
     first, last, unused = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(3))
-    optimizer = torch.optim.SGD(
-        [{"params": [unused, first] if idle else [first]}, {"params": [last]}], lr=0.1
-    )
+    groups = {
+        "idle": [[unused, first], [last]],
+        "first group": [[last], [first]],
+        "first parameter": [[last, first]],
+    }.get(layout, [[first], [last]])
+    optimizer = torch.optim.SGD([{"params": group} for group in groups], lr=0.1)
     scaler, history = answer(*args), {}
     for step, fault in enumerate(faults, 1):
         optimizer.zero_grad()
@@ -282,7 +311,10 @@ def _scaled_steps(answer: Answer, faults: list[float], *args: float, idle: bool 
         )
         weights = torch.cat([first, last]).detach()
         kind = "nan" if math.isnan(fault) else "inf"
-        message = f"You step although a gradient is {kind}. Test every group's gradients, with `isfinite`."
+        message = (
+            f"You step although a gradient is {kind}. One such value, in any parameter of any group, must "
+            "skip the step."
+        )
         require(math.isfinite(fault) or weights.isfinite().all(), f"steps_on_{kind}", message)
         history[f"after step {step}"] = {"weights": weights, "stepped": stepped, "scale": scale}
     return history
@@ -295,36 +327,77 @@ def clean_steps(answer: Answer, draw: Draw) -> object:
 
 @LossScaler.case(
     "an infinite gradient",
-    cause="An inf in any gradient, in any group, must skip the step and halve the scale.",
+    cause="Good steps work, but not those with an infinite gradient. Each of those leaves the weights "
+    "alone, halves the scale, and returns False.",
     control=clean_steps,
 )
 def overflow(answer: Answer, draw: Draw) -> object:
     return _scaled_steps(answer, [INF, -INF, 0], 8.0, 100)
 
 
-@LossScaler.case("a NaN gradient")
+@LossScaler.case(
+    "a NaN gradient",
+    cause="An inf works, but a NaN does not. It is treated in the same way.",
+    control=overflow,
+)
 def nan_gradient(answer: Answer, draw: Draw) -> object:
     return _scaled_steps(answer, [INF - INF, 0], 8.0, 100)
 
 
-@LossScaler.case("a run of good steps")
+@LossScaler.case("an infinite gradient, with finite ones after it")
+def early_overflow(answer: Answer, draw: Draw) -> object:
+    return [
+        _scaled_steps(answer, [INF], 8.0, 100, layout=layout) for layout in ("first group", "first parameter")
+    ]
+
+
+@LossScaler.case(
+    "a gradient that is huge, but finite",
+    cause="A huge but finite gradient goes wrong. Only inf and NaN skip the step, and a sum of squares "
+    "can overflow where no value does.",
+    control=overflow,
+)
+def huge_gradient(answer: Answer, draw: Draw) -> object:
+    return _scaled_steps(answer, [1e25], 8.0, 100)
+
+
+@LossScaler.case(
+    "a scale that falls below 1",
+    cause="Halving works from a scale of 8, but not from 1. The scale is a float, with no lower limit.",
+    control=overflow,
+)
+def small_scale(answer: Answer, draw: Draw) -> object:
+    return _scaled_steps(answer, [INF, 0], 1.0, 100)
+
+
+@LossScaler.case(
+    "a run of good steps",
+    cause="It goes wrong once `growth_interval` good steps have been taken. The scale doubles after the "
+    "last of them, and the count starts again.",
+    control=clean_steps,
+)
 def growth(answer: Answer, draw: Draw) -> object:
-    return _scaled_steps(answer, [0] * 7, 8.0, 3)
+    return [_scaled_steps(answer, [0] * 7, 8.0, 3), _scaled_steps(answer, [0, 0], 8.0, 1)]
 
 
-@LossScaler.case("an overflow in the middle of a run")
+@LossScaler.case(
+    "an overflow in the middle of a run",
+    cause="It goes wrong when an overflow comes between good steps. Only good steps in a row count.",
+    control=growth,
+)
 def broken_run(answer: Answer, draw: Draw) -> object:
     return _scaled_steps(answer, [0, 0, INF, 0, 0, 0], 8.0, 3)
 
 
 @LossScaler.case(
     "a parameter with no gradient",
-    cause="A parameter's `.grad` can be None. Skip those.",
+    cause="It goes wrong when a parameter's `.grad` is None. That is no overflow, and the other "
+    "parameters still step.",
     control=clean_steps,
     explains_crash=True,
 )
 def no_gradient(answer: Answer, draw: Draw) -> object:
-    return _scaled_steps(answer, [0], 8.0, 100, idle=True)
+    return _scaled_steps(answer, [0], 8.0, 100, layout="idle")
 
 
 @LossScaler.slips(
@@ -334,11 +407,17 @@ def no_gradient(answer: Answer, draw: Draw) -> object:
     keeps_growing="After the scale has doubled, the count must start again from 0.",
     count_survives_overflow="An overflow must reset the count: the good steps have to come in a row.",
     unscales_with_new_scale="You double the scale before you unscale, but the gradients carry the old one.",
+    grows_early="The scale doubles one step early.",
+    never_steps="The weights do not move, even when every gradient is finite. `step` has to take the "
+    "optimizer's step, on the true gradients.",
+    scales_again="You multiply the gradients by the scale, which they carry already. Divide it out.",
 )
 class SlippedScaler:
     def __init__(self, slip: str, scale: float = 65536.0, growth_interval: int = 2000) -> None:
         self.slip, self.scale, self.count = slip, scale, 0
-        self.interval = growth_interval + {"grows_late": 1, "never_grows": 10**9}.get(slip, 0)
+        self.interval = max(
+            growth_interval + {"grows_late": 1, "grows_early": -1, "never_grows": 10**9}.get(slip, 0), 1
+        )
 
     def backward(self, loss: Tensor) -> None:
         (loss * self.scale).backward()
@@ -352,8 +431,12 @@ class SlippedScaler:
         self.scale *= 0.5 if not finite else 2 if self.count >= self.interval else 1
         self.count = self.count if self.slip == "keeps_growing" else self.count % self.interval
         for gradient in gradients:
-            gradient /= {"never_unscales": 1, "unscales_with_new_scale": self.scale}.get(self.slip, used)
-        if finite:
+            gradient /= {
+                "never_unscales": 1,
+                "scales_again": 1 / used,
+                "unscales_with_new_scale": self.scale,
+            }.get(self.slip, used)
+        if finite and self.slip != "never_steps":
             optimizer.step()
         return finite
 
@@ -425,6 +508,7 @@ def _amp(
 
 def _require_autocast(rig: Rig) -> None:
     dtypes = {forward.dtype for forward in rig.forwards}
+    require(dtypes, "no_forward", "The model was never called.")
     message = "The model's parameters must stay float32. Autocast makes its own 16-bit copies."
     require(all(p.dtype == torch.float32 for p in rig.model.parameters()), "casts_model", message)
     message = "The forward pass runs in bfloat16, the CPU's default for autocast. Ask for float16."
@@ -440,7 +524,8 @@ def plain_step(answer: Answer, draw: Draw) -> object:
 
 @amp_step.case(
     "a limit above the true norm, but below the scaled one",
-    cause="You clip gradients that are within the limit. Are they still multiplied by the loss scale?",
+    cause="A huge `max_norm` works, but not one of 5, although the true gradients are within it. The "
+    "limit applies to the true gradients, and those within it stay as they are.",
     control=plain_step,
     tolerance=FLOAT16_ROUNDING,
 )
@@ -460,7 +545,7 @@ def wrong_clipping(answer: Answer, draw: Draw) -> object:
 
 @amp_step.case(
     "a model that arrives with gradients",
-    cause="Old gradients leak into the step. Clear them first, before `backward()`.",
+    cause="A fresh model works, but not one that arrives with gradients. Those must not enter the step.",
     control=plain_step,
     tolerance=FLOAT16_ROUNDING,
 )
@@ -472,7 +557,8 @@ def old_gradients(answer: Answer, draw: Draw) -> object:
 
 @amp_step.case(
     "gradients too small for float16",
-    cause="Tiny gradients are lost. The backward pass must start from the scaled loss.",
+    cause="Ordinary gradients work, but not tiny ones, with a scale of 2**34. They survive float16 only "
+    "if the backward pass starts from the scaled loss.",
     control=plain_step,
     tolerance=FLOAT16_ROUNDING,
 )
@@ -495,7 +581,13 @@ def mishandles_overflow(answer: Answer, draw: Draw) -> object:
     return _amp(answer, draw, max_norm=1.0, rig=Rig(weight_decay=0.1), init_scale=2.0**30)
 
 
-@amp_step.case("an overflow, and then good steps", tolerance=2 * FLOAT16_ROUNDING)
+@amp_step.case(
+    "an overflow, and then good steps",
+    cause="One step works, and so does one overflow, but not several calls in a row. Each call starts "
+    "from the scaler and the optimizer as the last one left them.",
+    control=mishandles_overflow,
+    tolerance=2 * FLOAT16_ROUNDING,
+)
 def recovery(answer: Answer, draw: Draw) -> object:
     options: dict[str, Any] = {"init_scale": 2.0**30, "backoff_factor": 2.0**-22, "growth_interval": 2}
     return _amp(answer, draw, max_norm=0.2, steps=4, rig=Rig(momentum=0.9), **options)
@@ -503,7 +595,8 @@ def recovery(answer: Answer, draw: Draw) -> object:
 
 @amp_step.case(
     "inputs that are token numbers",
-    cause="Integer inputs go wrong. Pass `x` as it is: autocast casts what needs casting.",
+    cause="Float inputs work, but integer ones do not. The model takes `x` as it is: autocast casts what "
+    "needs casting.",
     control=plain_step,
     explains_crash=True,
     tolerance=FLOAT16_ROUNDING,
@@ -549,8 +642,8 @@ def another_device(answer: Answer, draw: Draw) -> str:
     "Either `backward()` runs on the plain loss, or the "
     "gradients are unscaled twice.",
     steps_on_scaled="The optimizer steps on scaled gradients. Let `scaler.step` take the step.",
-    weights_unchanged="The weights do not move. Does `scaler.step` run, and do the gradients "
-    "survive until it?",
+    weights_unchanged="The weights do not move. `scaler.step` moves them only if it finds gradients, and "
+    "all of them are finite.",
     clips_scaled="You clip before unscaling, so the limit applies to gradients that are `scale` "
     "times too large.",
     no_clipping="The step uses unclipped gradients. Clipping belongs between unscaling and the step, and "
@@ -559,8 +652,8 @@ def another_device(answer: Answer, draw: Draw) -> str:
     clips_each_tensor="You clip each parameter's gradient separately, which changes the step's direction.",
     no_zero_grad="Old gradients are never cleared, so they add to this step's.",
     zero_grad_last="You clear the gradients after the step, so any that the model arrives with leak into it.",
-    steps_on_overflow="You call `optimizer.step()` yourself, so an overflow ruins the weights. "
-    "`scaler.step` skips it.",
+    steps_on_overflow="The optimizer steps after an overflow, which ruins the weights. `scaler.step` "
+    "skips such a step, and `optimizer.step()` does not.",
     always_rescales="You bring every gradient to the norm `max_norm`. Shorter ones must be left as they are.",
 )
 def slipped_amp(slip: str, model: nn.Module, optimizer: Optimizer, scaler: GradScaler, *rest: Any) -> float:

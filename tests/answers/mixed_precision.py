@@ -639,3 +639,48 @@ def amp_half_loss_outside_autocast(model, optimizer, scaler, loss_fn, x, y, max_
     scaler.step(optimizer)
     scaler.update()
     return loss.item()
+
+
+@wrong("update_master_weights", "missing_gradient")
+@torch.no_grad()
+def masters_get_zeros(model, masters, optimizer, scale):
+    for parameter, master in zip(model.parameters(), masters, strict=True):
+        master.grad = torch.zeros_like(master) if parameter.grad is None else parameter.grad.float() / scale
+    optimizer.step()
+    for parameter, master in zip(model.parameters(), masters, strict=True):
+        parameter.copy_(master)
+    model.zero_grad()
+
+
+class _Scaler:
+    def __init__(self, scale=65536.0, growth_interval=2000):
+        self.scale, self.interval, self.count = scale, growth_interval, 0
+
+    def backward(self, loss):
+        (loss * self.scale).backward()
+
+    def step(self, optimizer):
+        gradients = [p.grad for g in optimizer.param_groups for p in g["params"] if p.grad is not None]
+        if not self.is_finite(gradients):
+            self.scale, self.count = self.scale / 2, 0
+            return False
+        for gradient in gradients:
+            gradient /= self.scale
+        optimizer.step()
+        self.count = (self.count + 1) % self.interval
+        self.scale *= 1 if self.count else 2
+        return True
+
+
+@wrong("LossScaler", "steps_on_inf")
+class ScalerRemembersTheLastTest(_Scaler):
+    def is_finite(self, gradients):
+        for gradient in gradients:
+            finite = gradient.isfinite().all()
+        return finite
+
+
+@wrong("LossScaler", "huge_gradient")
+class ScalerTestsTheNorm(_Scaler):
+    def is_finite(self, gradients):
+        return torch.cat(gradients).square().sum().isfinite()
