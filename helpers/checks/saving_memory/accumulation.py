@@ -99,7 +99,12 @@ def single(answer: Answer, draw: Draw) -> object:
     return _step(answer, Rig(), _draw_batches(draw, [5]))
 
 
-@accumulated_step.case("three micro-batches of 5 samples")
+@accumulated_step.case(
+    "three micro-batches of 5 samples",
+    cause="One micro-batch works, but three of the same size do not. Each makes up a third of the "
+    "gradient, and a third of the returned loss.",
+    control=single,
+)
 def equal_sizes(answer: Answer, draw: Draw) -> object:
     return _step(answer, Rig(), _draw_batches(draw, [5, 5, 5]))
 
@@ -115,7 +120,8 @@ def uneven_sizes(answer: Answer, draw: Draw) -> object:
 
 @accumulated_step.case(
     "micro-batches of 6 samples and of 1",
-    cause="A micro-batch of one sample goes wrong. Is it skipped, or does `squeeze()` remove its batch axis?",
+    cause="Larger micro-batches work, but not one of a single sample. It counts like any other, and has a "
+    "batch axis of size 1.",
     control=uneven_sizes,
     explains_crash=True,
 )
@@ -125,8 +131,7 @@ def one_sample(answer: Answer, draw: Draw) -> object:
 
 @accumulated_step.case(
     "a model that arrives with gradients",
-    cause="Gradients that the model arrives with leak into the step. "
-    "Clear them before the first backward pass.",
+    cause="A fresh model works, but not one that arrives with gradients. Those must not enter the step.",
     control=uneven_sizes,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
@@ -137,7 +142,8 @@ def old_gradients(answer: Answer, draw: Draw) -> object:
 
 @accumulated_step.case(
     "another loss function",
-    cause="A regression goes wrong. Use `loss_fn` as it is given, and count samples, not target elements.",
+    cause="Cross-entropy on classes works, but not a squared error on float targets of shape (batch, 3). "
+    "`loss_fn` can be any loss, and a micro-batch counts by its number of samples.",
     control=uneven_sizes,
     explains_crash=True,
 )
@@ -147,21 +153,9 @@ def other_loss(answer: Answer, draw: Draw) -> object:
 
 
 @accumulated_step.case(
-    "a frozen parameter",
-    cause="A frozen parameter goes wrong. Its `.grad` is None, and has to stay so.",
-    control=uneven_sizes,
-    explains_crash=True,
-)
-def frozen_parameter(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    rig.model[0].bias.requires_grad_(False)
-    return _step(answer, rig, _draw_batches(draw, [5, 2]))
-
-
-@accumulated_step.case(
     "two steps with momentum and weight decay",
-    cause="Plain SGD works, but not an optimizer with state and decay. Scale the loss or the gradients, and "
-    "leave the optimizer's settings and state alone.",
+    cause="One step of plain SGD works, but not two with momentum and weight decay. The optimizer has to "
+    "see the joined batch's gradient, with its own settings and state unchanged.",
     control=old_gradients,
 )
 def stateful_optimizer(answer: Answer, draw: Draw) -> object:
@@ -173,15 +167,34 @@ def stateful_optimizer(answer: Answer, draw: Draw) -> object:
     return {**rig.changes(), "returned losses": losses}
 
 
+@accumulated_step.case(
+    "a frozen parameter",
+    cause="It goes wrong when a parameter is frozen. Its `.grad` is None, and it must not move, even with "
+    "weight decay.",
+    control=uneven_sizes,
+    explains_crash=True,
+)
+def frozen_parameter(answer: Answer, draw: Draw) -> object:
+    rig = Rig(weight_decay=0.1)
+    rig.model[0].bias.requires_grad_(False)
+    return _step(answer, rig, _draw_batches(draw, [5, 2]))
+
+
+WEIGHT_SLIPS = {
+    "unscaled": "Your gradient is the sum of the micro-batches' mean gradients, so it grows with their "
+    "number.",
+    "summed_gradient": "Your gradient is that of the summed loss. Divide by the total number of samples.",
+    "divides_twice": "You divide a mean by the total number of samples. "
+    "First multiply it by its own batch's size.",
+    "also_divides_by_count": "Your gradient is too small by the number of micro-batches. The shares of the "
+    "samples add up to 1 already.",
+}
+
+
 @accumulated_step.slips(
-    unscaled="Your gradient is the sum of the micro-batches' mean gradients, so it grows with their number.",
+    **WEIGHT_SLIPS,
     equal_weights="Every micro-batch counts the same in your gradient, so the samples of a small one weigh "
     "too much. Weight each by its size.",
-    summed_gradient="Your gradient is that of the summed loss. Divide by the total number of samples.",
-    divides_twice="You divide a mean by the total number of samples. "
-    "First multiply it by its own batch's size.",
-    also_divides_by_count="Your gradient is too small by the number of micro-batches. The shares of the "
-    "samples add up to 1 already.",
     clears_each_time="Only the last micro-batch reaches the step. Clear the gradients once, before the loop.",
     mean_of_means="The step is right, but you return the plain mean of the micro-batches' losses. "
     "Weight them "
@@ -191,10 +204,16 @@ def stateful_optimizer(answer: Answer, draw: Draw) -> object:
     loss_after_step="You return the loss after the step. Return the one that the gradients came from.",
 )
 def _slipped(
-    slip: str, model: nn.Module, optimizer: Optimizer, loss_fn: LossFn, micro_batches: MicroBatches
+    slip: str,
+    model: nn.Module,
+    optimizer: Optimizer,
+    loss_fn: LossFn,
+    micro_batches: MicroBatches,
+    *,
+    in_loss_too: bool = False,
 ) -> float:
     samples, count = sum(len(x) for x, _ in micro_batches), len(micro_batches)
-    means = []
+    means, weighted = [], 0.0
     optimizer.zero_grad()
     for x, y in micro_batches:
         if slip == "clears_each_time":
@@ -209,10 +228,16 @@ def _slipped(
         loss = loss_fn(model(x), y)
         (loss * weight).backward()
         means.append(loss.item())
+        weighted += loss.item() * weight
     optimizer.step()
     if slip == "loss_after_step":
         with torch.no_grad():
             means = [loss_fn(model(x), y).item() for x, y in micro_batches]
     shares = [mean * len(x) / samples for mean, (x, _) in zip(means, micro_batches, strict=True)]
     returned = {"mean_of_means": sum(means) / count, "sum_of_means": sum(means), "last_share": shares[-1]}
-    return returned.get(slip, sum(shares))
+    return returned.get(slip, weighted if in_loss_too else sum(shares))
+
+
+@accumulated_step.slips(**WEIGHT_SLIPS)
+def _slipped_in_loss_too(slip: str, *arguments: Any) -> float:
+    return _slipped(slip, *arguments, in_loss_too=True)

@@ -53,16 +53,16 @@ def _fit(answer: Answer, draw: Draw, shape: dict[str, int], batch: int, budget: 
     evidence = f"budget {budget:,}, peak {memory.peak:,}; {max(rows, default=0)} of {batch} windows at a time"
     if memory.peak > budget:
         message = (
-            "Over budget, with several windows at a time. "
-            "Your estimate has to be in bytes, and count the gradients, every "
-            "block's activations, and three tensors of the logits' size."
+            "Over budget, with several windows at a time. The budget is in bytes. It has to hold the "
+            "gradients, and for each window that waits for its backward pass, every block's activations "
+            "and three tensors of the logits' size."
         )
         require(max(rows, default=1) == 1, "too_many_windows", message, evidence)
         message = "Over budget: here even one window is too much, unless its activations are recomputed."
         require(recomputed or fits != "none", "needs_checkpoints", message, evidence)
         message = (
-            "Over budget, though you take one window at a time. Does each get its backward pass at once? "
-            "Does one checkpoint cover too many blocks?"
+            "Over budget, though you take one window at a time. A window's activations live until its "
+            "backward pass, which rebuilds all that is inside one checkpoint at once."
         )
         require(False, "over_budget", message, evidence)
     message = "A window goes through a block more than once, although the budget needs no recomputing."
@@ -79,7 +79,8 @@ def roomy(answer: Answer, draw: Draw) -> object:
 
 @backward_within.case(
     "room for some of the windows",
-    cause="The gradient is wrong once the batch is split. Weight each part by its share of the windows.",
+    cause="The gradient is right when the whole batch fits, but not when only some windows do. Every "
+    "window must count the same, also in a smaller last part.",
     control=roomy,
 )
 def split(answer: Answer, draw: Draw) -> object:
@@ -103,8 +104,8 @@ def one_window(answer: Answer, draw: Draw) -> object:
 
 @backward_within.case(
     "no room for even one window",
-    cause="The gradient is wrong on the path that recomputes. Does it run every part of the model, and "
-    "weight each window?",
+    cause="The gradient is right while one window fits, but not when none does. With checkpoints it is "
+    "still that of `next_token_loss`, over the whole model and all the windows.",
     control=split,
 )
 def tight(answer: Answer, draw: Draw) -> object:

@@ -60,7 +60,11 @@ def _step(
             logits.register_hook(lambda _: waiting.clear())
 
     model.register_forward_hook(on_forward)
-    answer(model, torch.optim.SGD(model.parameters(), lr=1.0), batches, max_norm)
+    optimizer, steps = torch.optim.SGD(model.parameters(), lr=1.0), []
+    optimizer.register_step_post_hook(lambda *_: steps.append("step"))
+    answer(model, optimizer, batches, max_norm)
+    message = f"You take {len(steps)} optimizer steps. Take one, after the last micro-batch."
+    require(len(steps) == 1, "wrong_step_count", message)
     message = "Several micro-batches wait for a backward pass at once, so no memory is saved."
     require(not all(map(any, lengths)) or max(held) <= max(map(len, lengths)), "holds_several", message)
     return {f"change in {name}": value.detach() - start[name] for name, value in model.named_parameters()}
@@ -73,7 +77,7 @@ def unpadded(answer: Answer, draw: Draw) -> object:
 
 @padded_step.case(
     "a model that arrives with gradients",
-    cause="Gradients that the model arrives with leak into the step.",
+    cause="A fresh model works, but not one that arrives with gradients. Those must not enter the step.",
     control=unpadded,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
@@ -117,6 +121,11 @@ def all_padding(answer: Answer, draw: Draw) -> object:
     skips_token_zero="Your count leaves out targets that are 0. That is a real token: only -100 is padding.",
     clips_by_value="You clip each element of the gradient. Clip its norm, which keeps its direction.",
     never_clips="The step uses a gradient that is not clipped.",
+    sums_means="Your gradient is the sum of the micro-batches' mean gradients, so it grows with their "
+    "number.",
+    also_divides_by_count="Your gradient is too small by the number of micro-batches. The count of real "
+    "targets covers them all already.",
+    clears_each_time="Only the last micro-batch reaches the step. Clear the gradients once, before the loop.",
 )
 def _slipped(
     slip: str, model: nn.Module, optimizer: Optimizer, batches: MicroBatches, max_norm: float
@@ -124,7 +133,11 @@ def _slipped(
     real = sum(int((targets != -100).sum()) for _, targets in batches)
     optimizer.zero_grad()
     for ids, targets in batches:
+        if slip == "clears_each_time":
+            optimizer.zero_grad()
         divisor = {
+            "sums_means": max(int((targets != -100).sum()), 1),
+            "also_divides_by_count": real * len(batches),
             "weights_by_rows": max(int((targets != -100).sum()), 1)
             * sum(len(x) for x, _ in batches)
             / len(ids),

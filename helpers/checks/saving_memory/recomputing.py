@@ -96,13 +96,13 @@ def _observe(answer: Answer, draw: Draw, modules: list[nn.Module], x: Tensor, su
 
 @Recompute.case("a small network, with its output summed")
 def summed_output(answer: Answer, draw: Draw) -> object:
-    return _observe(answer, draw, [_mlp()], draw(5, 4).requires_grad_(), summed=True)
+    return _observe(answer, draw, [_mlp()], draw(3, 5, 4).requires_grad_(), summed=True)
 
 
 @Recompute.case(
     "a small network, inside a larger computation",
-    cause="Your gradients are right only if the incoming one is all ones. "
-    "Pass `grad_out` through the new graph.",
+    cause="Your gradients are right when the incoming one is all ones, but not otherwise. `grad_out` has "
+    "to pass back through the module.",
     control=summed_output,
 )
 def small_network(answer: Answer, draw: Draw) -> object:
@@ -111,12 +111,13 @@ def small_network(answer: Answer, draw: Draw) -> object:
 
 @Recompute.case(
     "three in a row, one of them used twice",
-    cause="One call works, and several in a row do not. Keep what each call needs on its own `ctx`.",
+    cause="One call works, but not three in a row, of which two share a module. Each call has a `ctx` of "
+    "its own, and anything kept elsewhere is shared.",
     control=small_network,
 )
 def in_a_row(answer: Answer, draw: Draw) -> object:
     shared = _mlp()
-    return _observe(answer, draw, [shared, _mlp(), shared], draw(3, 5, 4).requires_grad_())
+    return _observe(answer, draw, [shared, _mlp(), shared], draw(5, 4).requires_grad_())
 
 
 @Recompute.case("the memory of eight in a row")
@@ -141,7 +142,8 @@ def memory(answer: Answer, draw: Draw) -> object:
 
 @Recompute.case(
     "an input that needs no gradient",
-    cause="An input that needs no gradient goes wrong. Ask autograd only for the gradients that are needed.",
+    cause="An input that needs no gradient goes wrong. The parameters still need theirs, and "
+    "`torch.autograd.grad` raises for a tensor that requires none.",
     control=small_network,
     explains_crash=True,
 )
@@ -161,7 +163,8 @@ def integer_input(answer: Answer, draw: Draw) -> object:
 
 @Recompute.case(
     "a frozen parameter",
-    cause="A frozen parameter goes wrong. Ask for no gradient for it, and return None in its place.",
+    cause="A frozen parameter goes wrong. It keeps its place among the results of `backward`, and "
+    "`torch.autograd.grad` raises for a tensor that requires no gradient.",
     control=small_network,
     explains_crash=True,
 )
