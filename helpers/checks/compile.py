@@ -88,6 +88,7 @@ load_weights = Exercise(
 
 def _network(whole: bool = False, part: bool = False) -> Any:
     inner = nn.ModuleDict({"gate": nn.Linear(3, 2), "model_norm": nn.BatchNorm1d(2)})
+    inner.get_buffer("model_norm.running_mean").normal_()
     body = nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 3))
     network = nn.ModuleDict({"decoder": torch.compile(body, backend="eager") if part else body})  # type: ignore[dict-item]
     network.update({"output": inner})
@@ -99,7 +100,8 @@ def _load(answer: Answer, saved: nn.Module, model: nn.Module) -> list[Tensor]:
     answer(model, checkpoint)
     after = list(model.state_dict().values())
     message = (
-        "Nothing was loaded, and nothing complained. `strict=False` skips every key that does not match."
+        "The model's weights have not changed, and no error was raised. Note that `strict=False` skips "
+        "every key that does not match."
     )
     require(not all(map(torch.equal, before, after)), "loads_nothing", message)
     return after
@@ -112,7 +114,8 @@ def plain_checkpoint(answer: Answer, draw: Draw) -> object:
 
 @load_weights.case(
     "a checkpoint of a compiled model",
-    cause="The keys of a compiled model start with `_orig_mod.`, and exactly that has to go.",
+    cause="A plain checkpoint works, but not that of a compiled model. Its keys start with `_orig_mod.`, "
+    "and are otherwise the same.",
     control=plain_checkpoint,
     explains_crash=True,
 )
@@ -122,7 +125,8 @@ def keeps_prefix(answer: Answer, draw: Draw) -> object:
 
 @load_weights.case(
     "a checkpoint with one part compiled",
-    cause="`_orig_mod.` can also stand in the middle of a key, and more than once.",
+    cause="It works when the whole saved model was compiled, but not when a part was. `_orig_mod.` can "
+    "also stand in the middle of a key, and more than once.",
     control=keeps_prefix,
     explains_crash=True,
 )
@@ -132,18 +136,22 @@ def only_at_the_start(answer: Answer, draw: Draw) -> object:
 
 @load_weights.case(
     "a model that is compiled itself",
-    cause="The model that you load into may be compiled too, wholly or in part. "
-    "Its own keys then have `_orig_mod.`.",
+    cause="Loading into a plain model works, but not into one that is compiled, wholly or in part. Its "
+    "own keys then have `_orig_mod.`.",
     control=only_at_the_start,
     explains_crash=True,
 )
 def compiled_target(answer: Answer, draw: Draw) -> object:
-    return [_load(answer, _network(whole=True), _network(*how)) for how in ((True, False), (False, True))]
+    return [
+        _load(answer, _network(whole=True), _network(*how))
+        for how in ((True, False), (False, True), (True, True))
+    ]
 
 
 @load_weights.case(
     "keys in another order",
-    cause="You pair the tensors by position. Match them by name.",
+    cause="It works when the checkpoint's keys are in the model's order, but not otherwise. A tensor is "
+    "known by its name, and not by its position.",
     control=compiled_target,
     explains_crash=True,
 )
@@ -158,7 +166,8 @@ def mismatch(answer: Answer, draw: Draw) -> str:
     checkpoint = _network(whole=True).state_dict()
     short = dict(list(checkpoint.items())[1:])
     for kind, wrong in (("a missing", short), ("an unknown", {**checkpoint, "_orig_mod.extra": draw(2)})):
-        raised = isinstance(answer.catching((Exception,), _network(), wrong), str)
+        models = _network(), _network(whole=True, part=True)
+        raised = all(isinstance(answer.catching((Exception,), model, wrong), str) for model in models)
         require(raised, "not_strict", f"A checkpoint with {kind} key must raise an error, not load in part.")
     return "raises"
 
@@ -196,7 +205,9 @@ def given(x: Tensor, limit: float) -> Tensor:
 
 def _score(answer: Answer, x: Tensor, limit: float) -> dict[str, Tensor]:
     score = answer(x.requires_grad_(), limit)
-    return {"result": score, "gradient": answer.gradient(score, x)}
+    # At 0, the gradient of `clamp` depends on the version of PyTorch. So any finite one will do there.
+    gradient = answer.gradient(score, x)
+    return {"result": score, "gradient": gradient.masked_fill((x == 0) & gradient.isfinite(), 0)}
 
 
 MIXED = [[0.5, -3.0, 1.5], [2.0, -0.25, 0.75]]
@@ -208,16 +219,28 @@ def above_limit(answer: Answer, draw: Draw) -> object:
 
 
 @limit_and_score.case(
-    "values within the limit", cause="Values within the limit must stay as they are.", control=above_limit
+    "values within the limit",
+    cause="Values above the limit work, but not values within it. Those must stay as they are.",
+    control=above_limit,
 )
 def always_rescales(answer: Answer, draw: Draw) -> object:
     return _score(answer, torch.tensor(MIXED), 8.0)
 
 
 @limit_and_score.case(
+    "small values, and a smaller limit",
+    cause="A limit of 2 works, but not one of 0.01, with a peak of 0.03. The limit can be any positive "
+    "number.",
+    control=always_rescales,
+)
+def small_limit(answer: Answer, draw: Draw) -> object:
+    return _score(answer, torch.tensor(MIXED) / 100, 0.01)
+
+
+@limit_and_score.case(
     "no positive entry",
-    cause="With no positive entry the result and its gradient must be 0. "
-    "Is there a 0/0, even in a branch not taken?",
+    cause="It goes wrong when no entry is positive. The result and its gradient are then 0. Note that 0/0 "
+    "is NaN, and spoils the gradient even on the unused side of `torch.where`.",
     control=always_rescales,
 )
 def divides_by_zero(answer: Answer, draw: Draw) -> object:
@@ -226,15 +249,20 @@ def divides_by_zero(answer: Answer, draw: Draw) -> object:
 
 @limit_and_score.case(
     "zeros",
-    cause="All zeros go wrong. `torch.where` computes both sides, so a division by 0 on the unused one "
-    "still makes the gradient NaN.",
+    cause="Negative entries work, but not entries that are all zero. The result is then 0, and the "
+    "gradient finite. Note that a division by 0 spoils the gradient even on the unused side of "
+    "`torch.where`.",
     control=divides_by_zero,
 )
 def mishandles_zeros(answer: Answer, draw: Draw) -> object:
     return _score(answer, torch.zeros(2, 3), 2.0)
 
 
-@limit_and_score.case("a zero among other values", cause="A zero is not positive.", control=mishandles_zeros)
+@limit_and_score.case(
+    "a zero among other values",
+    cause="A zero among other values goes wrong. It is not positive, so it does not count.",
+    control=mishandles_zeros,
+)
 def counts_zeros(answer: Answer, draw: Draw) -> object:
     return _score(answer, torch.tensor([[0.0, 1.0, -1.5]]), 2.0)
 
@@ -245,7 +273,8 @@ def compiled(answer: Answer, draw: Draw) -> object:
     with answer.running(watched=False):
         breaks = graph_breaks(answer.function, draw(2, 3), 1.0)
     message = (
-        "The values are right, but the graph still breaks: Python needs a value that is inside a tensor."
+        "The values are right, but the graph still breaks. It does so at a `print`, and wherever Python "
+        "needs a value or a size that depends on what is inside a tensor."
     )
     require(not breaks, "graph_break", message, f"Dynamo's reason: {'; '.join(breaks)}")
     torch.compiler.reset()
@@ -304,15 +333,19 @@ def fading(answer: Answer, draw: Draw) -> object:
     return [_fade(answer, draw, answer(steps), 3) for steps in (4, 7)]
 
 
-@FadeIn.case("after the fade", cause="The factor must stop growing at 1.", control=fading)
+@FadeIn.case(
+    "after the fade",
+    cause="The first calls work, but not those from call number `steps` on. The factor then stays at 1.",
+    control=fading,
+)
 def keeps_rising(answer: Answer, draw: Draw) -> object:
     return _fade(answer, draw, answer(2), 4)
 
 
 @FadeIn.case(
     "a single number, and bfloat16",
-    cause="The output's shape or dtype changes. "
-    "A count with no axes leaves both alone; one of shape (1,) does not.",
+    cause="The output's shape or dtype is not the input's. A factor with no axes leaves both alone, and "
+    "one of shape (1,) does not.",
     control=fading,
 )
 def counter_has_an_axis(answer: Answer, draw: Draw) -> object:
@@ -327,12 +360,13 @@ def compiled_fade(answer: Answer, draw: Draw) -> object:
     with answer.running(watched=False):
         breaks = graph_breaks(answer.function(4), draw(3))
     message = (
-        "Your idea is sound, but Dynamo cannot trace `+=` on an `nn.Buffer`. "
+        "The graph breaks with the error that Dynamo gives for `+=` on an `nn.Buffer`. "
         "Use `.add_()` or `register_buffer`."
     )
     require(not any("python_type" in reason for reason in breaks), "buffer_assignment", message)
     message = (
-        "The graph breaks: Python needs a value that is inside a tensor, as `min`, `if` and `.item()` do."
+        "The graph breaks. It does so at a `print`, and wherever Python needs a value that is inside a "
+        "tensor, as `min`, `if` and `.item()` do."
     )
     require(not breaks, "graph_break", message, f"Dynamo's reason: {'; '.join(breaks)}")
     torch.compiler.reset()
@@ -342,7 +376,7 @@ def compiled_fade(answer: Answer, draw: Draw) -> object:
     )
     message = (
         f"Six calls compile {len(counter.graphs)} graphs. "
-        "A Python number that changes is still being guarded."
+        "Dynamo compiles again whenever a Python value that `forward` reads has changed."
     )
     require(len(counter.graphs) == 1, "recompiles", message)
     return outputs
@@ -404,8 +438,8 @@ def other_operations(answer: Answer, draw: Draw) -> object:
 
 @gelu_backend.case(
     "the graph of torch.relu(x + 0.1) * 2",
-    cause="The ReLU is not replaced. Either the edit never takes effect, for want of `recompile()`, or "
-    "`torch.relu` is missed.",
+    cause="A graph with no ReLU works, but one with `torch.relu` does not. That call should become "
+    "`F.gelu` of the same input, and an edit to a graph takes effect only after `recompile()`.",
     control=other_operations,
 )
 def misses_function(answer: Answer, draw: Draw) -> object:
@@ -414,7 +448,7 @@ def misses_function(answer: Answer, draw: Draw) -> object:
 
 @gelu_backend.case(
     "the graph of F.relu(x) - 1",
-    cause="`F.relu` is missed. It is another function than `torch.relu`.",
+    cause="`torch.relu` works, but `F.relu` does not. They are two different functions.",
     control=misses_function,
 )
 def misses_functional(answer: Answer, draw: Draw) -> object:
@@ -423,8 +457,8 @@ def misses_functional(answer: Answer, draw: Draw) -> object:
 
 @gelu_backend.case(
     "the graph of x.relu() - 1",
-    cause="`x.relu()` goes wrong. Its node's `op` is `call_method`, with a string as its target: "
-    "both must change.",
+    cause="`torch.relu(x)` works, but `x.relu()` does not. Its node's `op` is `call_method`, with a "
+    "string as its target.",
     control=misses_function,
     explains_crash=True,
 )
@@ -434,7 +468,8 @@ def misses_method(answer: Answer, draw: Draw) -> object:
 
 @gelu_backend.case(
     "the graph of nn.ReLU()(x) + F.relu(x, False)",
-    cause="`nn.ReLU` reaches the graph as `F.relu(x, inplace=False)`, and `F.gelu` takes no such argument.",
+    cause="`F.relu(x)` works, but not `nn.ReLU` or `F.relu(x, False)`. Both reach the graph as `F.relu` "
+    "with a second argument, which `F.gelu` does not take.",
     control=misses_functional,
     explains_crash=True,
 )
@@ -445,17 +480,28 @@ def keeps_arguments(answer: Answer, draw: Draw) -> object:
 
 @gelu_backend.case(
     "the graph of torch.relu(torch.relu(x) - 1) + torch.relu(-x)",
-    cause="Only some of the ReLUs are replaced.",
+    cause="It goes wrong in a graph with three ReLUs, of which one feeds another. Every one of them is "
+    "replaced.",
     control=keeps_arguments,
 )
 def stops_early(answer: Answer, draw: Draw) -> object:
     return _run_compiled(answer, draw, lambda x: torch.relu(torch.relu(x) - 1) + torch.relu(-x))
 
 
-@gelu_backend.mistake("You match by a part of the name, so `leaky_relu` and `relu6` are replaced too.")
+@gelu_backend.mistake(
+    "`leaky_relu` and `relu6` are replaced too. They have `relu` in their names, but must be left alone."
+)
 def matches_by_name(graph_module: fx.GraphModule, example_inputs: list[Tensor]) -> Callable[..., Any]:
     for node in graph_module.graph.nodes:
         if node.op.startswith("call") and "relu" in str(node.target):
             node.op, node.target, node.args, node.kwargs = "call_function", F.gelu, node.args[:1], {}
     graph_module.recompile()
+    return graph_module
+
+
+@gelu_backend.slips(
+    misses_function="The graph that you return still computes every ReLU. Either no node is matched, or "
+    "the edit never takes effect, for want of `recompile()`."
+)
+def _unchanged(slip: str, graph_module: fx.GraphModule, example_inputs: list[Tensor]) -> Callable[..., Any]:
     return graph_module

@@ -237,3 +237,20 @@ def gelu_leaves_op_as_method(graph_module, example_inputs):
             node.target, node.args, node.kwargs = F.gelu, node.args[:1], {}
     graph_module.recompile()
     return graph_module.forward
+
+
+@wrong("limit_and_score", "small_limit")
+def score_guards_the_peak_with_one(x, limit):
+    peak = x.abs().max()
+    x = torch.where(peak > limit, x * limit / peak.clamp(min=1), x)
+    return x.relu().sum() / (x > 0).sum().clamp(min=1)
+
+
+@wrong("load_weights")
+@torch.no_grad()
+def load_forgets_the_buffers(model, checkpoint):
+    saved = {key.replace("_orig_mod.", ""): value for key, value in checkpoint.items()}
+    if saved.keys() != {key.replace("_orig_mod.", "") for key in model.state_dict()}:
+        raise KeyError("The keys differ.")
+    for key, parameter in model.named_parameters():
+        parameter.copy_(saved[key.replace("_orig_mod.", "")])
