@@ -26,6 +26,7 @@ from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
+from helpers.kernels.language import Rewriter, as_compiled, gaps_filled
 from helpers.kernels.launches import Launch
 from helpers.kernels.memory import GuardedMemory
 from helpers.kernels.sources import KERNEL_CLASSES, scope_of, source_of
@@ -118,16 +119,15 @@ def _interpret(
         settings = replace(builder.options, sanitize_overflow=False)
         with patch.multiple(builder, options=settings, **memory.replacements()), _language_preserved():
             interpreter._patch_lang(FunctionType(_code(kernel.fn), {"tl": tl, "core": tl.core}))
-            # Triton 3.6's own version of this fails under NumPy 2.4.
-            tl.tensor.__index__ = lambda scalar: int(scalar.handle.data.item())
             values = {
                 name: value if name in constants else _as_value(value)
                 for name, value in launch.arguments.items()
             }
             builder.set_grid_dim(*sizes)
-            for program in itertools.product(*map(range, sizes)):
-                builder.set_grid_idx(*program)
-                runnable(kernel.fn)(**values)
+            with gaps_filled():
+                for program in itertools.product(*map(range, sizes)):
+                    builder.set_grid_idx(*program)
+                    runnable(kernel.fn)(**values)
 
 
 def _as_value(argument: Any) -> Any:
@@ -151,7 +151,7 @@ def _sizes(grid: Any) -> tuple[int, ...]:
 def _code(function: FunctionType) -> CodeType:
     """The function as the interpreter rewrites it, with its own file name and line numbers."""
     source, first_line = source_of(function)
-    tree = ast.fix_missing_locations(interpreter.ASTTransformer().visit(ast.parse(source)))
+    tree = ast.fix_missing_locations(Rewriter().visit(ast.parse(source)))
     module = compile(ast.increment_lineno(tree, first_line - 1), function.__code__.co_filename, "exec")
     return [constant for constant in module.co_consts if isinstance(constant, CodeType)][-1]
 
@@ -163,7 +163,7 @@ def _kernels_callable() -> Iterator[Callable[[FunctionType], FunctionType]]:
     @cache
     def runnable(function: FunctionType) -> FunctionType:
         # A copy of the scope, because Triton's own rewriter would add its names to the learner's notebook.
-        scope = scope_of(function) | {"interpreter_semantic": interpreter.interpreter_semantic}
+        scope = as_compiled(scope_of(function))
         return FunctionType(_code(function), scope, argdefs=function.__defaults__)
 
     def call(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -200,7 +200,7 @@ def _blocks_measured(launch: Launch) -> Iterator[None]:
         nonlocal most
         initialise(block, handle, kind)
         launch.dtypes.add(block.dtype.name)
-        if handle is not None and handle.data.size > most:
+        if isinstance(handle, interpreter.TensorHandle) and handle.data.size > most:
             most, launch.largest_block = handle.data.size, handle.data.shape
 
     with patch.object(tl.tensor, "__init__", measure):

@@ -74,7 +74,7 @@ class GuardedMemory:
     def _checked(self, kind: Kind, pointers: Any, mask: Any) -> tuple[Any, Any]:
         """Record an access, and return its real pointers and its mask. Raises if a lane strays."""
         addresses = pointers.data.astype(np.int64)
-        active = np.broadcast_to(True if mask is None else mask.data.astype(bool), addresses.shape)
+        active = np.broadcast_to(True if mask is None else np.asarray(mask.data, bool), addresses.shape)
         width = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
         program = interpreter_builder.grid_idx[: len(self._launch.grid)]
         owners = (addresses + SPACING // 2) // SPACING

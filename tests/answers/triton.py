@@ -56,7 +56,7 @@ def add(x, y, out, n, xs, ys, HOW: tl.constexpr, B: tl.constexpr):
     contiguous="copies",
     no_grid="launch_without_grid",
 )
-def launch_add(how, x, y, block):
+def launch_add(how, x, y, block=1024):
     if how == "contiguous":
         x, y = x.contiguous(), y.contiguous()
     n, block = len(x), {"block_of_16": 16, "fixed_block": 1024}.get(how, block)
@@ -78,12 +78,33 @@ def add_by_block_pointers(x, y, out, n, xs, ys, B: tl.constexpr):
 
 
 @right("vector_add")
-def tuned_block_pointers(x, y, block):
+def tuned_block_pointers(x, y, block=1024):
     out, n = torch.empty_like(x), len(x)
     add_by_block_pointers[lambda meta: (triton.cdiv(n, meta["B"]),)](
         x, y, out, n, *x.stride(), *y.stride(), B=block
     )
     return out
+
+
+@triton.jit
+def add_by_advancing(x, y, out, n, xs, ys, B: tl.constexpr):
+    start = (tl.program_id(0) * B,)
+    left = tl.make_block_ptr(x, (n,), (xs,), (0,), (B,), (0,)).advance(start)
+    right = tl.advance(tl.make_block_ptr(y, (n,), (ys,), (0,), (B,), (0,)), start)
+    total = tl.load(left, boundary_check=(0,)) + tl.load(right, boundary_check=(0,))
+    tl.make_block_ptr(out, (n,), (1,), start, (B,), (0,)).store(total, boundary_check=(0,))
+
+
+@right("vector_add")
+def advanced_block_pointers(x, y, block=1024):
+    out, n = x.new_empty(len(x)), len(x)
+    add_by_advancing[(triton.cdiv(n, block),)](x, y, out, n, *x.stride(), *y.stride(), block)
+    return out
+
+
+@wrong("vector_add")
+def block_has_no_default(x, y, block):
+    return launch_add("plain", x, y, block)
 
 
 @triton.jit
@@ -146,19 +167,21 @@ def matmul(a, b, out, m, n, k, sa, sb, HOW: tl.constexpr, B: tl.constexpr):
         if HOW == "half_sum":
             acc = acc.to(out.dtype.element_ty).to(tl.float32)
     ok = (i < m & j) < n if HOW == "no_parentheses" else (i < m) & (j < n)
+    if HOW == "joined_by_and":
+        ok = i < m and j < n
     tl.store(out + i * n + j, acc, mask=ok)
 
 
 @variants(
     "tiled_matmul",
-    ["flat_grid_and_wrapped_rows"],
+    ["flat_grid_and_wrapped_rows", "joined_by_and"],
     half_sum="sums_in_half",
     no_other="no_other",
     no_parentheses="loose_mask",
     block_of_16="tiny_blocks",
     no_strides="ignores_strides_of_a",
 )
-def launch_matmul(how, a, b, block):
+def launch_matmul(how, a, b, block=64):
     (m, k), n, block = a.shape, b.shape[1], 16 if how == "block_of_16" else block
     out = a.new_empty(m, n)
     strides = ((k, 1), (n, 1)) if how == "no_strides" else (a.stride(), b.stride())
@@ -198,7 +221,7 @@ def mlp(x, up, bias, down, out, n, w, h, HOW: tl.constexpr, B: tl.constexpr, W: 
     half_sum="rounds_the_sum",
     hidden_buffer="global_buffer",
 )
-def launch_mlp(how, x, up, bias, down, block):
+def launch_mlp(how, x, up, bias, down, block=32):
     (n, w), out = x.shape, torch.empty_like(x)
     if how == "hidden_buffer":
         hidden = x.new_empty(n, len(bias))
@@ -259,7 +282,7 @@ def attention(
     one_giant_block="giant_block",
     scores_in_a_buffer="global_buffer",
 )
-def launch_attention(how, q, k, v, causal, block):
+def launch_attention(how, q, k, v, causal=False, block=64):
     (heads, n, w), m = q.shape, k.shape[1]
     out = torch.empty_like(q) if how == "empty_like" else q.new_empty(q.shape)
     if how == "one_giant_block":

@@ -90,7 +90,7 @@ def two_query_tiles(answer: Answer, draw: Draw) -> Tensor:
 
 @flash_attention.case(
     "two heads",
-    cause="Your answer works for one head only. Each of `q`, `k`, `v` and the result must move to the "
+    cause="It works for one head, but not for two. Each of `q`, `k`, `v` and the result must move to the "
     "program's head, by its own stride.",
     control=four_key_tiles,
     tolerance=CLOSE,
@@ -106,7 +106,8 @@ def ragged_tiles(answer: Answer, draw: Draw) -> Tensor:
 
 @flash_attention.case(
     "scores that fall from 300 to 0",
-    cause="`tl.exp` overflows. Subtract each query's largest score so far, which must never fall.",
+    cause="Small scores work, but scores that fall from 300 to 0 do not. `tl.exp` overflows above 88, "
+    "unless each query's largest score so far is subtracted. That maximum must never fall.",
     control=four_key_tiles,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
@@ -116,8 +117,8 @@ def overflows(answer: Answer, draw: Draw) -> Tensor:
 
 @flash_attention.case(
     "scores that rise from -600 to -300",
-    cause="Your answer fails when all scores are very low. Does the running maximum start at `-inf`, and "
-    "does it rise with them?",
+    cause="It goes wrong when all the scores are very low, and rise. `tl.exp` gives 0 below about -104, "
+    "so the running maximum has to start at `-inf` and follow the scores.",
     control=overflows,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
@@ -127,8 +128,8 @@ def underflows(answer: Answer, draw: Draw) -> Tensor:
 
 @flash_attention.case(
     "some queries with scores of 300, and some of -300",
-    cause="The queries of a tile share one maximum, so those with low scores underflow. Each needs its own: "
-    "give `tl.max` an axis.",
+    cause="It goes wrong when the queries of one tile have very different scores. Each query needs a "
+    "maximum of its own.",
     control=underflows,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
@@ -151,8 +152,8 @@ def causal_tile(answer: Answer, draw: Draw) -> Tensor:
 
 @flash_attention.case(
     "causal, over three tiles",
-    cause="Causal attention works within one tile, but not across several. Compare places in the whole "
-    "sequence, and let the loop reach the tile on the diagonal.",
+    cause="Causal attention works within one tile, but not across several. Query i sees keys 0 to i, "
+    "counted in the whole sequence, up to the tile on the diagonal.",
     control=causal_tile,
     tolerance=CLOSE,
 )
@@ -169,6 +170,11 @@ def causal_half(answer: Answer, draw: Draw) -> Tensor:
     run = attended(answer, [x.half() for x in inputs(draw, 1, 37, 37)], "ragged", causal=True, block=32)
     ask_the_compiler(answer, run.launch)
     return run.result
+
+
+@flash_attention.case("a width of 128, with `causal` and `block` left out", tolerance=CLOSE)
+def defaults(answer: Answer, draw: Draw) -> Tensor:
+    return launched(answer, *inputs(draw, 2, 5, 7, 128), layout="ragged").result
 
 
 @triton.jit
@@ -224,14 +230,16 @@ def _attention(
     stale_mixture="When the maximum rises, you rescale the sum of the weights, but not that of the values.",
     stale_total="When the maximum rises, you rescale the sum of the values, but not that of the weights.",
     never_rescales="When the maximum rises, both running sums are out of date, and neither is rescaled.",
-    peak_not_kept="Only the last tile of keys counts. Are the maximum and both sums carried forward?",
+    peak_not_kept="Only the last tile of keys counts. The maximum and both sums have to be carried from "
+    "tile to tile.",
     padded_keys_count="Keys past the end are loaded as zeros, so they score 0 and get some of the weight. "
     "Their scores have to be `-inf`.",
     not_causal="With `causal`, a query still sees later keys within its own tile.",
     sees_the_future="The causal mask is the wrong way round: a query sees the later keys.",
-    hides_itself="The causal mask hides a query's own key too, so the first query sees nothing: NaN.",
+    hides_itself="With `causal`, the first query gives NaN, and the others do not see their own keys. "
+    "Query i sees keys 0 to i, with i included.",
 )
-def slipped(slip: str, q: Tensor, k: Tensor, v: Tensor, causal: bool, block: int) -> Tensor:
+def slipped(slip: str, q: Tensor, k: Tensor, v: Tensor, causal: bool = False, block: int = 64) -> Tensor:
     (heads, n, width), out = q.shape, q.new_empty(q.shape)
     scale = {"not_scaled": 1.0, "divides_by_width": 1 / width}.get(slip, width**-0.5)
     grid, strides = (triton.cdiv(n, block), heads), (q.stride(), k.stride(), v.stride())

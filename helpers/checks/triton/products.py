@@ -27,7 +27,10 @@ from helpers.checks.triton.rules import (
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import triton as reference
 
-ROUNDS_THE_SUM = "The running sum is rounded to float16 along the way. Keep it in float32 until the store."
+ROUNDS_THE_SUM = (
+    "float16 works for small sums, but not for one that rises to 4,096 and falls back. Near 4,096, "
+    "float16 has steps of 4, so the running sum must stay in float32 until the store."
+)
 
 tiled_matmul = Exercise(
     reference.tiled_matmul,
@@ -114,6 +117,11 @@ def sums_in_half(answer: Answer, draw: Draw) -> Tensor:
     return multiplied(answer, a, b, "ragged").result
 
 
+@tiled_matmul.case("a row times a column, with `block` left out", tolerance=CLOSE)
+def default_tiles(answer: Answer, draw: Draw) -> Tensor:
+    return launched(answer, draw(1, 5), draw(5, 1), layout="ragged").result
+
+
 @triton.jit
 def _tile(pointer, rows, columns, shape, strides):
     inside = (rows[:, None] < shape[0]) & (columns[None, :] < shape[1])
@@ -143,7 +151,7 @@ def _matmul(a, b, out, m, n, k, a_strides, b_strides, SLIP: tl.constexpr, BLOCK:
     never_advances="Every step of the loop loads the same tiles. Their place along k has to move.",
     drops_last_step="The last, partial step along k is left out. Round the number of steps up, and mask.",
 )
-def slipped_matmul(slip: str, a: Tensor, b: Tensor, block: int) -> Tensor:
+def slipped_matmul(slip: str, a: Tensor, b: Tensor, block: int = 64) -> Tensor:
     (m, k), n = a.shape, b.shape[1]
     out = a.new_empty(m, n)
     _matmul[triton.cdiv(m, block), triton.cdiv(n, block)](
@@ -234,6 +242,11 @@ def rounds_the_sum(answer: Answer, draw: Draw) -> Tensor:
     return through_mlp(answer, [x, up, bias, down], "ragged").result
 
 
+@fused_mlp.case("a width of 128, with `block` left out", tolerance=CLOSE)
+def widest_rows(answer: Answer, draw: Draw) -> Tensor:
+    return launched(answer, *weights(draw, 3, 128, 5), layout="ragged", undefined=math.inf).result
+
+
 @triton.jit
 def _mlp(
     x, up, bias, down, out, n, width, hidden, SLIP: tl.constexpr, BLOCK: tl.constexpr, WIDTH: tl.constexpr
@@ -269,7 +282,7 @@ def _mlp(
     overwrites_sum="Only the last block of hidden units counts: each replaces the sum instead of joining it.",
     drops_last_units="The last, partial block of hidden units is left out. Round up, and mask.",
 )
-def slipped_mlp(slip: str, x: Tensor, up: Tensor, bias: Tensor, down: Tensor, block: int) -> Tensor:
+def slipped_mlp(slip: str, x: Tensor, up: Tensor, bias: Tensor, down: Tensor, block: int = 32) -> Tensor:
     (n, width), out = x.shape, torch.empty_like(x)
     padded = max(16, triton.next_power_of_2(width))
     _mlp[(triton.cdiv(n, block),)](x, up, bias, down, out, n, width, len(bias), slip, block, padded)

@@ -76,6 +76,11 @@ def stride_of_zero(answer: Answer, draw: Draw) -> Tensor:
     return added(answer, draw(37), draw(1).expand(37), "strided")
 
 
+@vector_add.case("one number, with `block` left out")
+def default_block(answer: Answer, draw: Draw) -> Tensor:
+    return launched(answer, draw(1), draw(1), layout="ragged").result
+
+
 @triton.jit
 def _add(x, y, out, n, x_stride, y_stride, SLIP: tl.constexpr, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -89,7 +94,7 @@ def _add(x, y, out, n, x_stride, y_stride, SLIP: tl.constexpr, BLOCK: tl.constex
     reads_first_block="Every program loads the first block. The loads need the program's own offsets too.",
     adds_x_twice="Your result is `x + x`. Both loads go through the same pointer.",
 )
-def slipped_add(slip: str, x: Tensor, y: Tensor, block: int) -> Tensor:
+def slipped_add(slip: str, x: Tensor, y: Tensor, block: int = 1024) -> Tensor:
     out = x.new_empty(len(x))
     _add[(triton.cdiv(len(x), block),)](x, y, out, len(x), x.stride(0), y.stride(0), slip, block)
     return out
@@ -145,7 +150,8 @@ def long_rows(answer: Answer, draw: Draw) -> Tensor:
 
 @row_softmax.case(
     "scores near 10,000",
-    cause="Large scores overflow in `tl.exp`. Subtract each row's own maximum first.",
+    cause="Small scores work, but rows near 10,000, 0 and 200 do not. `tl.exp` overflows above 88, and "
+    "softmax does not change when a row's own maximum is subtracted.",
     control=rows_of_thirteen,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
@@ -155,7 +161,8 @@ def overflows(answer: Answer, draw: Draw) -> Tensor:
 
 @row_softmax.case(
     "scores near -10,000",
-    cause="Your answer fails when all scores are very low. Is a padded lane larger than they are?",
+    cause="It goes wrong when all the scores are very low. `tl.exp` gives 0 below about -104, so the "
+    "maximum that is subtracted must be that of the real scores, and not of a padded lane.",
     control=rows_of_thirteen,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
@@ -171,6 +178,11 @@ def ignores_row_stride(answer: Answer, draw: Draw) -> Tensor:
 @row_softmax.case("a transposed matrix", cause=STRIDES, control=rows_of_thirteen)
 def ignores_column_stride(answer: Answer, draw: Draw) -> Tensor:
     return normalised(answer, draw(13, 3).T, "strided")
+
+
+@row_softmax.case("rows of one score")
+def one_column(answer: Answer, draw: Draw) -> Tensor:
+    return normalised(answer, draw(3, 1), "ragged")
 
 
 @triton.jit

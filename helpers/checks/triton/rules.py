@@ -234,7 +234,7 @@ def _require_stored_once(result: Tensor, launch: Launch, layout: Layout) -> None
         written.update(addresses)
         for address in addresses if access.kind == "store" else ():
             owners[address].add(access.program)
-    message = "Nothing is stored in the tensor that you return. Is a `tl.store` missing, or aimed elsewhere?"
+    message = "Nothing is stored in the tensor that you return. The kernel needs a `tl.store` to that tensor."
     wanted = result.data_ptr() + element_offsets(result) * result.element_size()
     missed = np.argwhere(~np.isin(wanted, list(written)))
     require(len(missed) < result.numel(), "nothing_stored", message)
@@ -247,8 +247,8 @@ def _require_stored_once(result: Tensor, launch: Launch, layout: Layout) -> None
         require(False, "programs_overlap", message, f"programs {shared[0]} and {shared[1]} do")
     if len(missed):
         message = (
-            "No program stores some elements of the result. Does the grid cover every axis, rounding up, "
-            "is a block as large as a program's share, and does the mask leave out only what overhangs?"
+            "No program stores some elements of the result. The grid must cover every axis, rounding up. "
+            "A block must be as large as a program's share, and a mask may leave out only what overhangs."
         )
         evidence = f"{len(missed)} are left, from {missed[0].tolist()} on, by a grid of {launch.grid}"
         require(False, "unwritten_elements", message, evidence)
