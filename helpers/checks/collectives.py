@@ -75,7 +75,12 @@ def large_message(answer: Answer, draw: Draw) -> None:
 
 
 @pass_right.case(
-    "one rank", cause="A rank cannot send to itself.", control=pair, explains_crash=True, ranks=1
+    "one rank",
+    cause="It works on several ranks, but not on one. A single rank is its own neighbour, and it cannot "
+    "send to itself.",
+    control=pair,
+    explains_crash=True,
+    ranks=1,
 )
 def alone(answer: Answer, draw: Draw) -> None:
     _point_to_point(answer, draw(3))
@@ -130,8 +135,8 @@ def unequal_rows(answer: Answer, draw: Draw) -> None:
 
 @gather_uneven.case(
     "integers, with rows of zeros",
-    cause="Integer rows, or rows of zeros, go wrong. "
-    "Pad in the input's dtype, and trim by count, not by value.",
+    cause="Float rows work on three ranks, but large integers and rows of zeros, on four ranks, do not. "
+    "The result keeps the dtype of `rows`, and a row of zeros is a real row.",
     control=unequal_rows,
     explains_crash=True,
     ranks=4,
@@ -151,6 +156,17 @@ def loses_values(answer: Answer, draw: Draw) -> None:
 )
 def empty_rank(answer: Answer, draw: Draw) -> None:
     answer(draw([0, 3, 0, 1][dist.get_rank()], 2))
+
+
+@gather_uneven.case(
+    "no rows on any rank",
+    cause="It goes wrong when no rank has a row. The result then has no rows, and keeps its width.",
+    control=empty_rank,
+    explains_crash=True,
+    ranks=3,
+)
+def all_empty(answer: Answer, draw: Draw) -> None:
+    answer(draw(0, 2))
 
 
 @gather_uneven.case("one rank", ranks=1)
@@ -184,9 +200,9 @@ tree_broadcast = Exercise(
 )
 
 
-def _broadcast(answer: Answer, tensor: Tensor, root: int) -> Tensor:
-    world_size = dist.get_world_size()
-    peers = [message.peer for message in _point_to_point(answer, tensor, root)]
+def _broadcast(answer: Answer, tensor: Tensor, *given_root: int) -> Tensor:
+    world_size, root = dist.get_world_size(), given_root[0] if given_root else 0
+    peers = [message.peer for message in _point_to_point(answer, tensor, *given_root)]
     everyones: list[Any] = [None] * world_size
     dist.all_gather_object(everyones, peers)
     served, queue = {root: 0}, [root]
@@ -213,14 +229,14 @@ def four_ranks(answer: Answer, draw: Draw) -> object:
 
 
 UNEVEN_TREE = (
-    "Your answer works only for a power of two. "
-    "Other sizes need one more round, in which not every rank sends."
+    "Four ranks work, but this number, which is not a power of two, does not. In some round, a rank that "
+    "has the tensor has nobody left to send it to."
 )
 
 
 @tree_broadcast.case("three ranks", cause=UNEVEN_TREE, control=four_ranks, explains_crash=True, ranks=3)
 def three_ranks(answer: Answer, draw: Draw) -> object:
-    return _broadcast(answer, draw.integers(99, 2, 3), 0)
+    return _broadcast(answer, draw(3), 0)
 
 
 @tree_broadcast.case("seven ranks", cause=UNEVEN_TREE, control=four_ranks, explains_crash=True, ranks=7)
@@ -230,14 +246,19 @@ def seven_ranks(answer: Answer, draw: Draw) -> object:
 
 @tree_broadcast.case(
     "other roots",
-    cause="Your answer works only for root 0. "
-    "Number the ranks from the root, and translate back to name a peer.",
+    cause="Root 0 works, but another root does not. Any rank can be the root, and a peer is always named "
+    "by its real rank.",
     control=seven_ranks,
     explains_crash=True,
     ranks=7,
 )
 def other_roots(answer: Answer, draw: Draw) -> object:
     return {f"root {root}": _broadcast(answer, draw(3), root) for root in (1, 3, 6)}
+
+
+@tree_broadcast.case("a matrix of integers, with `root` left out", ranks=3)
+def default_root(answer: Answer, draw: Draw) -> object:
+    return _broadcast(answer, draw.integers(99, 2, 3))
 
 
 @tree_broadcast.case("one rank", ranks=1)
@@ -305,7 +326,8 @@ def wrong_schedule(answer: Answer, draw: Draw) -> object:
 
 @ring_all_reduce.case(
     "four ranks, 120 elements",
-    cause="Three ranks work, but four do not. Each of the two phases takes world size - 1 steps.",
+    cause="Three ranks work with 6 elements, but four ranks with 120 do not. Each of the two phases takes "
+    "world size - 1 steps, and a chunk is 1 / world size of the tensor.",
     control=wrong_schedule,
     ranks=4,
 )
@@ -338,8 +360,9 @@ def uneven_chunks(answer: Answer, draw: Draw) -> object:
 
 @ring_all_reduce.case(
     "four ranks, and very few elements",
-    cause="Very small tensors go wrong. There must be one chunk per rank even if some are empty: "
-    "`chunk` and `split` may return fewer. A rank with nothing to send may still have something to receive.",
+    cause="Very small tensors go wrong. There may be fewer elements than ranks, or none, and `chunk` and "
+    "`split` may return fewer pieces than there are ranks. A rank with nothing to send may still have "
+    "something to receive.",
     control=uneven_chunks,
     explains_crash=True,
     ranks=4,
@@ -350,7 +373,8 @@ def too_few_chunks(answer: Answer, draw: Draw) -> object:
 
 @ring_all_reduce.case(
     "three ranks, and tensors that are not vectors",
-    cause="A matrix, or a tensor with no axes, goes wrong. Cut a flat view of the tensor into chunks.",
+    cause="Vectors work, but a tensor with several axes, or with none, does not. The tensor can have any "
+    "shape, and `view(-1)` is a flat view of it.",
     control=too_few_chunks,
     explains_crash=True,
     ranks=3,
@@ -360,8 +384,9 @@ def not_flattened(answer: Answer, draw: Draw) -> object:
 
 
 @ring_all_reduce.case(
-    "three ranks, int64 and float64",
-    cause="Your answer works only for float32. Buffers and padding need the tensor's own dtype.",
+    "three ranks, int64, float64 and float16",
+    cause="float32 works, but another dtype does not. Whatever is sent, received or added must keep the "
+    "tensor's own dtype.",
     control=uneven_chunks,
     explains_crash=True,
     ranks=3,
@@ -373,7 +398,8 @@ def buffer_dtype(answer: Answer, draw: Draw) -> object:
 
 @ring_all_reduce.case(
     "five ranks, and a large tensor",
-    cause="A large tensor goes wrong. Wait for each request before you read or overwrite its buffer.",
+    cause="Small tensors work on up to four ranks, but a large one on five ranks does not. The world size "
+    "can be anything, and a buffer is not safe to read or overwrite until its request has been waited for.",
     control=uneven_chunks,
     ranks=5,
 )
@@ -384,7 +410,7 @@ def large_tensor(answer: Answer, draw: Draw) -> object:
 @ring_all_reduce.slips(
     unchanged="The tensor does not change. The sum must end up in it: "
     "`a = a + b` and `clone` make new tensors.",
-    averages="You compute the mean. This all-reduce is a sum.",
+    averages="Your result is the mean over the ranks. This all-reduce is a sum.",
     no_all_gather="Each rank ends with one finished chunk. The second phase is missing, or what it receives "
     "never reaches the tensor: `chunks[i] = x` only rebinds a name, and `copy_` writes.",
     adds_in_all_gather="The second phase adds too. Its chunks are finished sums, so they must overwrite.",
