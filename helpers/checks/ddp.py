@@ -1,6 +1,7 @@
 import copy
 import math
 import random
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -62,7 +63,7 @@ def even_split(answer: Answer, draw: Draw) -> None:
 
 @shard_indices.case(
     "later epochs",
-    cause="Your answer works only for epoch 0. The generator's seed is seed + epoch.",
+    cause="Epoch 0 works, but a later epoch does not. The generator's seed is seed + epoch.",
     control=even_split,
 )
 def later_epochs(answer: Answer, draw: Draw) -> None:
@@ -72,7 +73,8 @@ def later_epochs(answer: Answer, draw: Draw) -> None:
 
 @shard_indices.case(
     "another seed",
-    cause="Your answer works only for seed 0. The generator's seed is seed + epoch.",
+    cause="It works when `seed` is left out, but not when another seed is given. The generator's seed is "
+    "seed + epoch.",
     control=later_epochs,
 )
 def other_seeds(answer: Answer, draw: Draw) -> None:
@@ -83,7 +85,8 @@ def other_seeds(answer: Answer, draw: Draw) -> None:
 
 @shard_indices.case(
     "ranks that do not divide the data",
-    cause="Padding goes wrong. Repeat the shuffled order from its start, up to a multiple of the world size.",
+    cause="It works when the world size divides `n`, but not otherwise. The shuffled order is then "
+    "repeated from its start, up to a multiple of the world size.",
     control=even_split,
     explains_crash=True,
 )
@@ -95,7 +98,8 @@ def uneven_split(answer: Answer, draw: Draw) -> None:
 
 @shard_indices.case(
     "far fewer samples than ranks",
-    cause="When the padding is longer than the data, the order has to be repeated more than once.",
+    cause="It goes wrong when there are fewer samples than ranks. The order may then have to be repeated "
+    "more than once.",
     control=uneven_split,
     explains_crash=True,
 )
@@ -108,7 +112,7 @@ def tiny_data(answer: Answer, draw: Draw) -> None:
     no_shuffle="The indices are not shuffled.",
     other_shuffler="You shuffle with Python's `random`. Only `torch.randperm` gives the sampler's order.",
     numpy_shuffler="You shuffle with NumPy. Only `torch.randperm` gives the sampler's order.",
-    unseeded="Your generator is never seeded, so every epoch has the same order.",
+    unseeded="Every epoch has the order that a new generator gives when it is never seeded.",
     ignores_epoch="The epoch is not in your seed, so every epoch has the same order.",
     ignores_seed="`seed` has no effect on your order.",
     multiplies_seed="You multiply the seed and the epoch. They are added.",
@@ -179,6 +183,7 @@ def _with_buffers(draw: Draw) -> nn.Module:
     model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
     model.register_buffer("unsaved", draw(2), persistent=False)
     model.register_buffer("tokens_seen", 2**40 + draw.integers(10**6, 2))
+    model.register_buffer("mask", draw(9) > 0)
     for _ in range(dist.get_rank() + 1):
         model(draw(5, 3))
     return model
@@ -208,12 +213,13 @@ broadcast_state = Exercise(
 
 def _synchronised(answer: Answer, model: nn.Module) -> dict[str, Tensor]:
     def identities() -> list[tuple[int, int, bool]]:
-        return [(id(p), p.data_ptr(), p.requires_grad) for p in model.parameters()]
+        return [(id(p), p.data_ptr(), p.requires_grad) for p in (*model.parameters(), *model.buffers())]
 
     before = identities()
     answer(model)
     message = (
-        "You replace or unfreeze parameters, or give them new memory. Write into the tensors that are there."
+        "You replace a parameter or a buffer, give it new memory, or change its `requires_grad`. Write "
+        "into the tensors that are there."
     )
     require(identities() == before, "replaces_parameters", message)
     return _tensors(model)
@@ -226,7 +232,8 @@ def trainable_weights(answer: Answer, draw: Draw) -> object:
 
 @broadcast_state.case(
     "a frozen layer",
-    cause="Frozen parameters are left out. They differ between ranks just like the others.",
+    cause="Trainable layers work, but a model with a frozen layer does not. Frozen parameters need rank "
+    "0's values too.",
     control=trainable_weights,
     ranks=3,
 )
@@ -236,9 +243,8 @@ def skips_frozen(answer: Answer, draw: Draw) -> object:
 
 @broadcast_state.case(
     "buffers, on four ranks",
-    cause="Buffers go wrong. `model.buffers()` has them all, also those that `state_dict()` omits, "
-    "and each must "
-    "travel in its own dtype.",
+    cause="Parameters work, but a model with buffers does not. `model.buffers()` has them all, also those "
+    "that `state_dict()` omits, and each must travel in its own dtype.",
     control=trainable_weights,
     ranks=4,
 )
@@ -252,7 +258,8 @@ def nothing_to_do(answer: Answer, draw: Draw) -> object:
 
 
 @broadcast_state.slips(
-    into_copies="The model does not change. Do you broadcast into copies of its tensors?",
+    into_copies="The model does not change. `dist.broadcast` writes into the tensor that it is given, so "
+    "that must be the model's own memory.",
     averages_weights="You average the ranks' weights, which shrinks a random start. Take those of rank 0.",
     wrong_source="You broadcast from the last rank. Rank 0 is the source.",
 )
@@ -317,8 +324,8 @@ def nested_model(answer: Answer, draw: Draw) -> object:
 
 @average_gradients.case(
     "a frozen layer",
-    cause="A frozen parameter goes wrong. Its `.grad` is None and stays so, and the parameters after it "
-    "still count.",
+    cause="A model with a frozen layer goes wrong. A frozen parameter's `.grad` is None and stays so, and "
+    "the parameters after it still count.",
     control=nested_model,
     explains_crash=True,
     ranks=3,
@@ -369,7 +376,8 @@ def large_layer(answer: Answer, draw: Draw) -> object:
 
 @average_gradients.case(
     "a gradient that is not contiguous",
-    cause="A gradient that is not contiguous stays as it was: `reshape`, `flatten` and `contiguous` copy it.",
+    cause="It goes wrong for a gradient that is not contiguous. `reshape`, `flatten` and `contiguous` "
+    "give a copy of such a tensor, and a change to the copy does not reach it.",
     control=three_ranks,
     ranks=3,
 )
@@ -384,7 +392,10 @@ def reduces_a_copy(answer: Answer, draw: Draw) -> object:
 
 
 @average_gradients.case(
-    "one rank", cause="With one rank, the gradients stay as they are.", control=one_layer, ranks=1
+    "one rank",
+    cause="Several ranks work, but one rank does not. With one rank, the gradients stay as they are.",
+    control=one_layer,
+    ranks=1,
 )
 def lone_rank(answer: Answer, draw: Draw) -> object:
     return _averaged(answer, draw, _with_frozen_layer())
@@ -392,9 +403,10 @@ def lone_rank(answer: Answer, draw: Draw) -> object:
 
 @average_gradients.slips(
     sums="You sum the gradients, and the division by the world size is missing or its result is dropped.",
-    unchanged="The gradients do not change. Do you all-reduce a copy, and never write it back?",
-    only_divides="Each rank's own gradient is divided, but the sum never arrives in it. "
-    "Is it reduced in a copy?",
+    unchanged="The gradients do not change. The mean has to end up in each parameter's `.grad`, and a "
+    "copy or a new name does not put it there.",
+    only_divides="Each rank's own gradient is divided by the world size, but the sum over the ranks never "
+    "arrives in it.",
     divides_twice="You divide by the world size twice.",
     divides_by_two="You always divide by 2. Ask for the world size.",
     divides_by_rank="You divide by a number made from the rank. It should be the world size.",
@@ -403,8 +415,9 @@ def lone_rank(answer: Answer, draw: Draw) -> object:
     only_rank_0_divides="Only rank 0 divides. Every rank has its own copy of the sum.",
     broadcasts="Every rank gets rank 0's gradient, so the other ranks' data is wasted.",
     maximum="You take the maximum over the ranks, not the mean.",
-    first_only="Only the first parameter is averaged. Is there a `return` or a `break` inside the loop?",
-    last_only="Only the last parameter is averaged. Are the lines indented into the loop?",
+    first_only="Only the first parameter's gradient is averaged. The loop has to reach all of them.",
+    last_only="Only the last parameter's gradient is averaged. The work has to happen inside the loop, "
+    "for each one.",
     skips_biases="Only the weight matrices are averaged. Biases have gradients too.",
 )
 def slipped_average(slip: str, model: nn.Module) -> None:
@@ -538,6 +551,7 @@ def _steps(
     bucket_bytes: int,
     steps: int = 1,
     buckets: tuple[int, ...] = (),
+    more: Sequence[float] = (),
     **options: Any,
 ) -> dict[str, Any]:
     """`buckets` gives the bytes in each bucket that the rule makes."""
@@ -548,7 +562,7 @@ def _steps(
     for step in range(1, steps + 1):
         model.zero_grad()
         x = draw(5, 3).requires_grad_()
-        sizes, started, waits = _one_step(answer, wrapped, x, **options)
+        sizes, started, waits = _one_step(answer, wrapped, x, *more, **options)
         observed[f"step {step}"] = _gradients(model)
         if buckets:
             _require_buckets(model, bucket_bytes, sizes, buckets)
@@ -577,12 +591,14 @@ def _suspect_no_mean(answer: Answer, model: nn.Module, local: list[Tensor]) -> N
         answer.suspect("sums_buckets", "The gradients are summed over the ranks, but not divided.")
 
 
-def _one_step(answer: Answer, wrapped: Any, x: Tensor, **options: float) -> tuple[list[int], int, int]:
+def _one_step(
+    answer: Answer, wrapped: Any, x: Tensor, *more: float, **options: float
+) -> tuple[list[int], int, int]:
     """Each collective's bytes, and how many collectives and waits came before the input's gradient."""
     by_then = []
     with strict_requests(answer) as ledger, Traffic() as traffic, answer.running():
         x.register_hook(lambda _: by_then.append((len(traffic.messages), ledger.waits)))
-        wrapped(x, **options).square().sum().backward()
+        wrapped(x, *more, **options).square().sum().backward()
         wrapped.finish()
     message = (
         "`finish` goes through the requests of earlier steps again. Forget them, or they pile up in memory."
@@ -613,7 +629,8 @@ def one_bucket(answer: Answer, draw: Draw) -> object:
 
 @BucketedDDP.case(
     "several buckets",
-    cause="One bucket works, but several do not. Does each hook know its own bucket?",
+    cause="One bucket works, but several do not. Each bucket is reduced by itself, and its mean goes back "
+    "to its own parameters.",
     control=one_bucket,
     ranks=3,
 )
@@ -635,7 +652,8 @@ def stale_state(answer: Answer, draw: Draw) -> object:
 
 @BucketedDDP.case(
     "a frozen layer, on four ranks",
-    cause="A frozen parameter never gets a gradient, so it belongs in no bucket.",
+    cause="It goes wrong for a model with a frozen layer. A frozen parameter never gets a gradient, so it "
+    "belongs in no bucket.",
     control=several_buckets,
     explains_crash=True,
     ranks=4,
@@ -646,7 +664,8 @@ def waits_for_frozen(answer: Answer, draw: Draw) -> object:
 
 @BucketedDDP.case(
     "tied weights, and gradients that arrive in another order",
-    cause="Gradients can arrive in any order. Start a bucket when all of them are in, whichever comes last.",
+    cause="Layers in a row work, but not a model with tied weights, a scalar parameter, and gradients "
+    "that arrive in another order. A bucket starts when all of its gradients are in, whichever comes last.",
     control=several_buckets,
     explains_crash=True,
     ranks=4,
@@ -656,14 +675,23 @@ def assumes_order(answer: Answer, draw: Draw) -> object:
 
 
 @BucketedDDP.case(
-    "a keyword argument",
-    cause="`forward` must pass all its arguments on to the module.",
+    "a further argument, by keyword and by position",
+    cause="It works with one input, but not when the model gets a further argument, by keyword or by "
+    "position. `forward` must pass all its arguments on to the module.",
     control=assumes_order,
     explains_crash=True,
     ranks=4,
 )
 def drops_arguments(answer: Answer, draw: Draw) -> object:
-    return _steps(answer, draw, _Awkward(), 100, shift=0.5)
+    return [
+        _steps(answer, draw, _Awkward(), 100, shift=0.5),
+        _steps(answer, draw, _Awkward(), 100, more=[0.5]),
+    ]
+
+
+@BucketedDDP.case("the buckets on either side of a frozen layer", ranks=3)
+def frozen_takes_no_room(answer: Answer, draw: Draw) -> object:
+    return _steps(answer, draw, _with_frozen_layer(), 64, buckets=(64, 48))
 
 
 @BucketedDDP.case("one rank", ranks=1)

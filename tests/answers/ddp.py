@@ -699,3 +699,40 @@ def average_through_futures(model):
     torch.futures.wait_all([dist.all_reduce(g, async_op=True).get_future() for g in gradients])
     for gradient in gradients:
         gradient.div_(dist.get_world_size())
+
+
+@wrong("broadcast_state", "replaces_parameters")
+def new_buffers(model):
+    for parameter in model.parameters():
+        dist.broadcast(parameter.detach(), 0)
+    for module in model.modules():
+        for name, buffer in module.named_buffers(recurse=False):
+            dist.broadcast(received := buffer.clone(), 0)
+            setattr(module, name, received)
+
+
+@wrong("BucketedDDP", "drops_arguments")
+class OnePositionalArgument(nn.Module):
+    def __init__(self, module, bucket_bytes):
+        super().__init__()
+        self.module, self.pending, self.buckets = module, [], [[]]
+        for p in reversed([p for p in module.parameters() if p.requires_grad]):
+            if self.buckets[-1] and sum(q.nbytes for q in self.buckets[-1]) + p.nbytes > bucket_bytes:
+                self.buckets.append([])
+            self.buckets[-1].append(p)
+            p.register_post_accumulate_grad_hook(partial(self.arrived, self.buckets[-1]))
+
+    def arrived(self, bucket, _):
+        if all(p.grad is not None for p in bucket):
+            flat = torch.cat([p.grad.flatten() for p in bucket]) / dist.get_world_size()
+            self.pending.append((dist.all_reduce(flat, async_op=True), flat, bucket))
+
+    def forward(self, x, **kwargs):
+        return self.module(x, **kwargs)
+
+    def finish(self):
+        while self.pending:
+            request, flat, bucket = self.pending.pop()
+            request.wait()
+            for p, mean in zip(bucket, flat.split([p.numel() for p in bucket]), strict=True):
+                p.grad = mean.view_as(p)
