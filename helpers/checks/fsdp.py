@@ -60,7 +60,10 @@ ranks_to_fit = Exercise(
 
 
 def _fitting(answer: Answer, *arguments: int) -> None:
-    message = "You return None, but enough ranks can fit this model. How many bytes stay whole at this stage?"
+    message = (
+        "You return None, but enough ranks can fit this model. Only the bytes that stay whole at this "
+        "stage can rule that out."
+    )
     found = answer.run(answer.function, *arguments)
     require(found is not None, "says_impossible", message, f"ranks_to_fit{arguments}")
     answer(*arguments)
@@ -75,7 +78,7 @@ def every_stage(answer: Answer, draw: Draw) -> None:
 
 @ranks_to_fit.case(
     "a budget that is met exactly",
-    cause="A rank may use its whole budget. Do you add a rank when the division comes out even?",
+    cause="It goes wrong when the shares fill the budget exactly. A rank may use its whole budget.",
     control=every_stage,
 )
 def exact_fit(answer: Answer, draw: Draw) -> None:
@@ -85,7 +88,8 @@ def exact_fit(answer: Answer, draw: Draw) -> None:
 
 @ranks_to_fit.case(
     "hardly any room for the shards",
-    cause="A few ranks are right, and hundreds are not. A single byte of room is enough for some number.",
+    cause="It goes wrong when the budget leaves hardly any room for the shards. Shares divide even into "
+    "fractions of a byte, and there is no limit on the number of ranks.",
     control=exact_fit,
 )
 def little_room(answer: Answer, draw: Draw) -> None:
@@ -95,7 +99,7 @@ def little_room(answer: Answer, draw: Draw) -> None:
 
 @ranks_to_fit.case(
     "a model that fits on one rank",
-    cause="A model whose 16 bytes a parameter fit needs one rank, at every stage, 0 too.",
+    cause="It goes wrong when the whole model fits on one rank. The answer is then 1, at every stage, 0 too.",
     control=exact_fit,
     explains_crash=True,
 )
@@ -112,7 +116,7 @@ def fits_alone(answer: Answer, draw: Draw) -> None:
     explains_crash=True,
 )
 def never_fits(answer: Answer, draw: Draw) -> None:
-    for stage, budget in ((0, 1599), (1, 700), (1, 800), (2, 399), (2, 400)):
+    for stage, budget in ((0, 1599), (1, 700), (1, 800), (2, 399), (2, 400), (3, 0)):
         answer(100, stage, budget)
 
 
@@ -237,8 +241,8 @@ def _train_sharded(answer: Answer, draw: Draw, model: nn.Module, kind: Any, **op
     require(
         held <= limit,
         "holds_too_much",
-        "Between steps, a rank holds more than its share. Is there state for every weight, or a slice that "
-        "keeps a whole vector alive?",
+        "Between steps, a rank holds more than its share. State for every weight does that, and so does a "
+        "slice, which keeps its whole vector alive.",
         f"beside the model: {held:,} bytes, and the limit is {limit:,}",
     )
     sent, allowed = bytes_sent(traffic.messages, ranks) // 3, round(2.1 * trained * (ranks - 1) / ranks)
@@ -286,7 +290,10 @@ def _require_same_weights(weights: list[Tensor], expected: list[dict[str, Tensor
         message = "The step is that of the summed gradients. Divide by the world size."
         evidence = _compared(first, right)
         require(not _close(first, expected[0]["sum"]), "sums_gradients", message, evidence)
-        message = "Some weights are updated rightly, and the rest not at all. Are the shares gathered?"
+        message = (
+            "Some weights are updated rightly, and the rest not at all. Every rank needs the new values "
+            "of all the shares."
+        )
         require(not _close(first[moved], right[moved]), "never_gathers", message, evidence)
         message = "A rank updates weights with its own gradient. It needs the mean over the ranks."
         own = torch.isclose(first, expected[0]["own"], rtol=1e-6, atol=1e-7) & moved
@@ -311,7 +318,8 @@ def one_matrix(answer: Answer, draw: Draw) -> None:
 
 @ShardedOptimizer.case(
     "AdamW, on one large layer and a small one, in sizes that do not divide",
-    cause="One matrix that divides evenly works, but this model does not. Pad, to get equal shares.",
+    cause="SGD works on one matrix that divides evenly, but AdamW on several parameters, in sizes that do "
+    "not divide, does not. A collective needs shares of equal size.",
     control=one_matrix,
     explains_crash=True,
     ranks=3,
@@ -323,7 +331,8 @@ def uneven_sizes(answer: Answer, draw: Draw) -> None:
 
 @ShardedOptimizer.case(
     "a frozen layer, on four ranks",
-    cause="A frozen parameter has no gradient, and belongs in no share.",
+    cause="It goes wrong for a model with a frozen layer. A frozen parameter has no gradient, and stays "
+    "as it is.",
     control=uneven_sizes,
     explains_crash=True,
     ranks=4,
@@ -397,7 +406,8 @@ def _through_gathered(answer: Answer, draw: Draw, *batch: int, rows: int, inputs
         between <= limit, "keeps_weight", message, f"{between:,} new bytes held, and the limit is {limit:,}"
     )
     message = (
-        "A whole weight or a whole gradient stays in memory after `backward`. Is your result a view of one?"
+        "A whole weight or a whole gradient stays in memory after `backward`. A view of a few rows keeps "
+        "all of it alive."
     )
     require(after <= 2 * limit, "keeps_gradient", message, f"{after:,} new bytes held")
     sent, allowed = bytes_sent(traffic.messages, ranks), 3 * (ranks - 1) * shard.nbytes
@@ -467,12 +477,17 @@ def within_budget(answer: Answer, draw: Draw) -> None:
             _require_loaded(model, whole)
             with answer.running(watched=False):
                 next_token_loss(model, windows[dist.get_rank()]).backward()
-    message = "A rank holds too much before training begins. Is the whole model ever built, or loaded, on it?"
+    message = (
+        "A rank holds too much before training begins. There is no room to build or load the whole model "
+        "on it, even for a moment."
+    )
     evidence = f"peak: {loading / size:.2f} times the weights, and the budget is {LOADING_BUDGET}"
     require(loading <= LOADING_BUDGET * size, "whole_while_loading", message, evidence)
     is_one_unit = sum(isinstance(module, FSDPModule) for module in model.modules()) == 1
     why = (
-        "The root is your only unit." if is_one_unit else "Are your units large, or kept after they have run?"
+        "The root is your only unit."
+        if is_one_unit
+        else "A unit is gathered whole, and stays so until it is resharded."
     )
     message = f"A rank holds too much during a step, with too many blocks gathered at once. {why}"
     evidence = f"peak: {memory.peak / size:.2f} times the weights, and the budget is {STEP_BUDGET}"
