@@ -93,7 +93,8 @@ def equal_stages(answer: Answer, draw: Draw) -> None:
 
 @bubble_share.case(
     "unequal stages",
-    cause="Equal stages work, but unequal ones do not. Which stage sets the pace, and who waits for it?",
+    cause="Equal stages work, but unequal ones do not. Once the pipeline is full, the slowest stage sets "
+    "the pace, wherever it is.",
     control=equal_stages,
 )
 def unequal_stages(answer: Answer, draw: Draw) -> None:
@@ -170,7 +171,11 @@ def _judge_split_layer(
         )
         if layer is _attention:
             _require_head_count(result, tensors, ranks)
-        require(False, "wrong_output", f"The output is not that of the whole layer.{_ask_about(group)}")
+            x, query, key, value, out = tensors
+            unmasked = _attention(x, query, key, value, out, HEADS, causal=False)
+            message = "Your attention is not causal: a position also sees the later ones."
+            require(not _close(result, unmasked), "not_causal", message)
+        require(False, "wrong_output", f"The output is not that of the whole layer.{_about(group)}")
     for name, (tensor, axis) in reversed(whole.items()):
         found, wanted = mine[name].grad, my_part(tensor.grad, axis)
         if _close(found, wanted):
@@ -189,9 +194,9 @@ def _judge_split_layer(
             "connection. Sum only what comes through this layer."
         )
         require(name != "x" or not _close(found, wanted + (ranks - 1) * grad_out), "sums_residual", message)
-        message = f"The gradient of `{name}` is {ranks} times too small. Do you divide by the group's size?"
+        message = f"The gradient of `{name}` is {ranks} times too small, which is the size of the group."
         require(not _close(found, wanted / ranks), "divides_gradient", message)
-        message = f"The output is right, but the gradient of `{name}` is not.{_ask_about(group)}"
+        message = f"The output is right, but the gradient of `{name}` is not.{_about(group)}"
         require(False, "wrong_gradient", message)
     allowed = round(2 * expected.nbytes * (ranks - 1) / ranks)
     for name, traffic in (("forward", forward), ("backward", backward)):
@@ -201,9 +206,13 @@ def _judge_split_layer(
         require(count == 1 and sent <= allowed, "sends_too_much", message, evidence)
 
 
-def _ask_about(group: Any) -> str:
+def _about(group: Any) -> str:
     is_everyone = dist.get_world_size(group) == dist.get_world_size()
-    return "" if is_everyone else " Here `group` is not all the ranks: do both all-reduces name it?"
+    return (
+        ""
+        if is_everyone
+        else "Here `group` is not all the ranks, and a collective with no `group` runs over all of them."
+    )
 
 
 def _require_head_count(result: Tensor, tensors: list[Tensor], ranks: int) -> None:
@@ -282,9 +291,11 @@ parallel_attention = Exercise(
 HEADS = 8
 
 
-def _attention(x: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, heads: int) -> Tensor:
+def _attention(
+    x: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, heads: int, causal: bool = True
+) -> Tensor:
     q, k, v = (F.linear(x, w).unflatten(-1, (heads, -1)).transpose(1, 2) for w in (query, key, value))
-    return F.linear(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2), out)
+    return F.linear(F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2), out)
 
 
 def _split_attention(answer: Answer, draw: Draw, group: Any, width: int) -> None:
@@ -361,13 +372,14 @@ def _pipelined(answer: Answer, draw: Draw, batch: int, microbatches: int, loss_f
         is_right = _close(ours.grad, theirs.grad)
         require(is_right or not _close(ours.grad, microbatches * theirs.grad), "sums_losses", message)
         message = (
-            "The gradients are not those of the whole batch. Does each gradient go to the output that it "
-            "belongs to, and do they all accumulate?"
+            "The gradients are not those of the whole batch. Each gradient that arrives belongs to one "
+            "micro-batch's output, and the parameters' gradients add up over all of them."
         )
         require(is_right, "wrong_gradients", message)
     is_loss = isinstance(returned, float) and math.isclose(returned, loss.item(), rel_tol=1e-4)
     message = "Rank 1 returns the whole batch's loss as a float, and rank 0 returns None."
-    require(is_loss if rank else returned is None, "wrong_loss", message, f"returned {returned!r}")
+    evidence = f"expected {loss.item() if rank else None}, returned {returned!r}"
+    require(is_loss if rank else returned is None, "wrong_loss", message, evidence)
     in_flight = list(accumulate(1 if kind == "F" else -1 for kind in stage.passes))
     message = "Rank 0 finishes a micro-batch before it starts the next, so only one rank works at a time."
     require(rank or 0 not in in_flight[:-1], "no_overlap", message, order)
@@ -393,7 +405,8 @@ def three_microbatches(answer: Answer, draw: Draw) -> None:
 
 @two_stage_step.case(
     "one micro-batch",
-    cause="With a single micro-batch, there is no second one to start early.",
+    cause="Several micro-batches work, but a single one does not. There is then no second one to start "
+    "early.",
     control=three_microbatches,
     explains_crash=True,
     ranks=2,

@@ -81,7 +81,9 @@ def attention_written_out(slip=None):
             (c @ w.T).unflatten(-1, (-1, size)).transpose(1, 2)
             for c, w in zip(copies, (query, key, value), strict=True)
         )
-        scores = q @ k.mT / size**0.5 + torch.full((x.shape[1],) * 2, -math.inf).triu(1)
+        scores = q @ k.mT / size**0.5 + torch.full(
+            (x.shape[1],) * 2, 0 if slip == "not_causal" else -math.inf
+        ).triu(1)
         part = (scores.softmax(-1) @ v).transpose(1, 2).flatten(2) @ out.T
         return part if slip == "partial_output" else leaving(part, group)
 
@@ -90,7 +92,7 @@ def attention_written_out(slip=None):
 
 
 right("parallel_attention")(attention_written_out())
-for mistake in ("wrong_head_count", "sends_too_much", "partial_output"):
+for mistake in ("wrong_head_count", "sends_too_much", "partial_output", "not_causal"):
     wrong("parallel_attention", mistake)(attention_written_out(mistake))
 
 
