@@ -426,3 +426,32 @@ def resume_shares_paths(model, optimizer, path):
     model.load_state_dict(c["model"])
     optimizer.load_state_dict(c["optimizer"])
     return c["step"]
+
+
+@wrong("step_despite_oom", "keeps_old_gradients")
+def clears_afterwards(model, optimizer, x, y):
+    count = torch.tensor(1)
+    try:
+        F.cross_entropy(model(x), y).backward()
+    except torch.OutOfMemoryError:
+        optimizer.zero_grad()
+        count -= 1
+    dist.all_reduce(count)
+    if count:
+        for p in model.parameters():
+            p.grad = torch.zeros_like(p) if p.grad is None else p.grad / count
+            dist.all_reduce(p.grad)
+        optimizer.step()
+    optimizer.zero_grad()
+    return int(count)
+
+
+@wrong("find_culprits", "dropped_entries")
+def judges_among_those_who_remember(records):
+    calls = [{e["collective_seq_id"]: (e["profiling_name"], e["input_sizes"]) for e in r} for r in records]
+    for number in sorted(set().union(*calls)):
+        did = {rank: made.get(number) for rank, made in enumerate(calls) if min(made, default=0) <= number}
+        usual = max(did.values(), key=list(did.values()).count)
+        if culprits := [rank for rank, call in did.items() if call != usual]:
+            return number, culprits
+    return None

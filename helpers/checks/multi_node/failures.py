@@ -54,10 +54,12 @@ def _fail(model: nn.Sequential, fate: str) -> list[Any]:
     )
 
 
-def _steps(answer: Answer, draw: Draw, *rounds: str) -> Any:
+def _steps(answer: Answer, draw: Draw, *rounds: str, old_gradients: bool = False) -> Any:
     """Each round names the fate of each rank in one call."""
     model = new_model()
     optimizer, before = new_optimizer(model), flat_weights(model)
+    for parameter in model.parameters() if old_gradients else ():
+        parameter.grad = torch.ones_like(parameter)
     for fates in map(str.split, rounds):
         hooks = _fail(model, fates[dist.get_rank()])
         mistake, message = "out_of_step", OUT_OF_STEP
@@ -107,7 +109,8 @@ def fails_in_backward(answer: Answer, draw: Draw) -> Any:
 
 @step_despite_oom.case(
     "only rank 2 succeeds",
-    cause="A single rank that succeeds is enough for a step, and its gradient is then the mean.",
+    cause="It goes wrong when only one rank succeeds. That is enough for a step, and its gradient is then "
+    "the mean.",
     control=fails_in_forward,
     ranks=3,
 )
@@ -117,13 +120,23 @@ def one_survivor(answer: Answer, draw: Draw) -> Any:
 
 @step_despite_oom.case(
     "every rank fails in the second step",
-    cause="When every rank has failed, the weights and the optimizer must stay as they are. With momentum or "
-    "weight decay, even a zero gradient moves them.",
+    cause="It goes wrong when every rank has failed. The weights and the optimizer must then stay as they "
+    "are. With momentum or weight decay, even a zero gradient moves them.",
     control=fails_in_backward,
     ranks=3,
 )
 def steps_on_nothing(answer: Answer, draw: Draw) -> Any:
     return _steps(answer, draw, "ok ok ok", "forward forward forward")
+
+
+@step_despite_oom.case(
+    "a model that arrives with gradients",
+    cause="It goes wrong when the model arrives with old gradients in `.grad`. They must not count.",
+    control=two_steps,
+    ranks=3,
+)
+def keeps_old_gradients(answer: Answer, draw: Draw) -> Any:
+    return _steps(answer, draw, "ok ok ok", old_gradients=True)
 
 
 @step_despite_oom.case("an error that is not about memory", ranks=3)
@@ -216,7 +229,8 @@ def _recover(answer: Answer, *steps: int | None) -> Any:
         )
     elif steps[0] is not None:
         message = (
-            "All ranks have the same file, and yet their collectives differ. Do they agree on one sender?"
+            "All ranks have the same file, and yet their collectives differ. A broadcast needs the same "
+            "sender on all ranks."
         )
     with chdir(disk):  # As on a cluster, the same path leads to another file on each rank.
         resumed = in_lockstep(answer, mistake, message, model, optimizer, path, errors=(FileNotFoundError,))
@@ -240,7 +254,8 @@ def all_alike(answer: Answer, draw: Draw) -> Any:
 
 @resume_from_newest.case(
     "the first start, with no checkpoint anywhere",
-    cause="With no checkpoint anywhere, return 0 and leave the model and the optimizer as they are.",
+    cause="It goes wrong when there is no checkpoint anywhere. Then return 0, and leave the model and the "
+    "optimizer as they are.",
     control=all_alike,
     explains_crash=True,
     ranks=3,
@@ -272,7 +287,8 @@ def empty_disk(answer: Answer, draw: Draw) -> Any:
 
 @resume_from_newest.case(
     "one rank has a checkpoint, of step 0",
-    cause="A checkpoint of step 0 is taken for no checkpoint. It may hold pretrained weights.",
+    cause="It goes wrong when the only checkpoint is of step 0. That is a checkpoint like any other, and "
+    "may hold pretrained weights.",
     control=empty_disk,
     ranks=3,
 )

@@ -84,8 +84,8 @@ def extra_name(answer: Answer, draw: Draw) -> Any:
 
 @mean_metrics.case(
     "the same names in another order",
-    cause="Values of different metrics are added up when the dicts differ in order. Collectives are matched "
-    "by their order alone.",
+    cause="It works when the dicts have the same order, but not when their orders differ. Collectives are "
+    "matched by their order alone, and know nothing of names.",
     control=same_names,
     ranks=3,
 )
@@ -98,6 +98,11 @@ def matched_by_order(answer: Answer, draw: Draw) -> Any:
 @mean_metrics.case("names that no one rank has all of, a zero, and an empty dict", ranks=3)
 def scattered_names(answer: Answer, draw: Draw) -> Any:
     return _means(answer, {"loss": 1.0, "drift": 0.0}, {}, {"drift": -3.0, "norm": 7.0})
+
+
+@mean_metrics.case("an empty dict on every rank", ranks=3)
+def no_names(answer: Answer, draw: Draw) -> Any:
+    return _means(answer, {}, {}, {})
 
 
 NAMES = ["loss", "top1", "norm"]
@@ -120,8 +125,8 @@ def own_hashes(answer: Answer, draw: Draw) -> Any:
         abs(means.get(name, value) - value) > 0.01 for name, value in metrics.items()
     )
     message = (
-        "Values of different metrics are added up. Do you go through a `set` of names? Its order differs "
-        "from one process to the next, so sort it."
+        "Values end up under the wrong names when strings hash differently on each rank. The order of a "
+        "`set` of names differs from one process to the next, unless it is sorted."
     )
     require(not is_mixed, "set_order", message)
     return "each value stays with its name"
@@ -184,8 +189,8 @@ def _stream(answer: Answer, draw: Draw, *lengths: int) -> Any:
     if max(lengths) > due:
         mistake = "leaves_alone"
         message = (
-            "This would hang: once a rank has run dry, the ranks make different calls. Does that rank get to "
-            "tell the others, and do they all act on it?"
+            "This would hang: once a rank has run dry, the ranks make different calls. That rank has to "
+            "tell the others, and all have to act on it."
         )
     steps = in_lockstep(answer, mistake, message, model, optimizer, batches)
     seen = f"batches on each rank: {list(lengths)}; steps taken here: {len(stepped)}"
@@ -207,8 +212,8 @@ def equal_streams(answer: Answer, draw: Draw) -> Any:
 
 @train_on_stream.case(
     "the last rank runs dry first",
-    cause="Equal streams work, but unequal ones do not. Does a rank with no batch go on to a step? One rank "
-    "that has run dry must be enough to stop them all.",
+    cause="Equal streams work, but unequal ones do not. One rank that has run dry is enough to stop them "
+    "all, before the next step.",
     control=equal_streams,
     explains_crash=True,
     ranks=3,
@@ -321,7 +326,9 @@ def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
     )
     require(sum(counts) == cached.count(False), "node_left_out", message, seen)
     require(path.exists(), "not_kept", "The file should be at `path` afterwards, for the next run.")
-    require(loaded is not None, "no_return", "Your function returns None. Is a `return` missing?")
+    require(
+        loaded is not None, "no_return", "Your function returns None. Every rank should return the tensor."
+    )
     message = (
         "A rank reads the file before its download has finished. A file can exist, and not yet be whole."
     )

@@ -64,7 +64,11 @@ def other_call(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "rr", "rr", "rb")
 
 
-@find_culprits.case("a healthy job", cause="Where all ranks agree, the result is None.", control=other_call)
+@find_culprits.case(
+    "a healthy job",
+    cause="It goes wrong for a job in which all ranks agree. The result is then None.",
+    control=other_call,
+)
 def healthy(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "rw", "rw")
 
@@ -91,7 +95,8 @@ def short_record(answer: Answer, draw: Draw) -> Any:
 
 @find_culprits.case(
     "one rank makes a call too many",
-    cause="Where most ranks made no call, it is the rank that made one that is out of line.",
+    cause="It goes wrong when one record is longer than the others. Where most ranks made no call, it is "
+    "the rank that made one that is out of line.",
     control=short_record,
 )
 def extra_call(answer: Answer, draw: Draw) -> Any:
@@ -100,8 +105,8 @@ def extra_call(answer: Answer, draw: Draw) -> Any:
 
 @find_culprits.case(
     "a tie, and several culprits",
-    cause="Of groups of equal size, the one with the lowest rank is in line. All other ranks are culprits, "
-    "in ascending order.",
+    cause="It goes wrong when two groups of ranks are equally large. The one with the lowest rank is in "
+    "line. All other ranks are culprits, in ascending order.",
     control=first_rank,
 )
 def tie(answer: Answer, draw: Draw) -> Any:
@@ -116,7 +121,7 @@ def tie(answer: Answer, draw: Draw) -> Any:
     explains_crash=True,
 )
 def dropped_entries(answer: Answer, draw: Draw) -> Any:
-    return _verdict(answer, " rbr", "wrb", " rbr", first=70)
+    return _verdict(answer, " rbr", "wrb", " rbr", first=70) | _verdict(answer, " r", "br", "rr", "rr")
 
 
 @find_culprits.case(
@@ -126,7 +131,7 @@ def dropped_entries(answer: Answer, draw: Draw) -> Any:
     explains_crash=True,
 )
 def empty_record(answer: Answer, draw: Draw) -> Any:
-    return _verdict(answer, "", "b", "b")
+    return _verdict(answer, "", "b", "b") | _verdict(answer, "", "")
 
 
 @find_culprits.slips(
