@@ -177,9 +177,15 @@ def _columns(answer: Answer, x: Tensor) -> dict[str, Tensor]:
             "not_squared": (x.sum(0), "You add up the values, and not their squares."),
             "squares_the_sum": (x.sum(0).square(), "You square the sum. Add up the squares."),
             "sum_not_reset": (right.cumsum(0), "Each column's sum starts from that of the column before."),
-            "last_row_only": (x[-1].square(), "Each row overwrites the one before. Is a `+=` an `=`?"),
+            "last_row_only": (
+                x[-1].square(),
+                "Only the last row counts. The squares of all the rows have to be added up.",
+            ),
             "skips_a_row": (x[1:].square().sum(0), "The first row is left out."),
-            "truncates": (x.square().floor().sum(0), "The fractions are lost. Is the sum an integer?"),
+            "truncates": (
+                x.square().floor().sum(0),
+                "The fractions of the squares are lost, as they are in a sum that is an integer.",
+            ),
         }
         _suspect(answer, out, slips)
     if x.numel() > 1000 and torch.allclose(out, right, rtol=1e-4):
@@ -200,7 +206,8 @@ def contiguous(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @column_squares_source.case(
     "the first 5 columns of a 3 × 7 matrix, with strides (7, 1)",
-    cause="The rows need not follow each other closely. `row_stride` says how far apart they are.",
+    cause="A contiguous matrix works, but one with gaps between its rows does not. `row_stride` says how "
+    "far apart the rows are.",
     control=contiguous,
 )
 def ignores_row_stride(answer: Answer, draw: Draw) -> dict[str, Tensor]:
@@ -209,7 +216,8 @@ def ignores_row_stride(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @column_squares_source.case(
     "a transposed matrix, 3 × 11 with strides (1, 3)",
-    cause="Neighbours in a row need not be neighbours in memory. `column_stride` is the step.",
+    cause="It works when `column_stride` is 1, but not for a transposed matrix. Element (i, j) is i row "
+    "strides and j column strides from the first.",
     control=ignores_row_stride,
 )
 def ignores_column_stride(answer: Answer, draw: Draw) -> dict[str, Tensor]:

@@ -102,7 +102,9 @@ def _launch(
             )
     if memory.addresses[:2] == [up.data_ptr(), gate.data_ptr()]:
         answer.suspect("swapped", "The addresses of `gate` and `up` have changed places.")
-    message = "Your result is not contiguous. Did it take its strides from an input, through `empty_like`?"
+    message = (
+        "Your result is not contiguous. Mind that `empty_like` keeps the strides of a transposed tensor."
+    )
     require(result.is_contiguous(), "output_strides", message)
     return result
 

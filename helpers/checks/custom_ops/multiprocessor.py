@@ -46,7 +46,8 @@ for title, arguments in {
     warps_rounded_down="A warp that is partly filled still takes a whole warp's place.",
     counts_threads="You count threads. A warp that is partly filled still counts as a whole warp.",
     idle_threads_are_free="The idle threads of a block's last warp hold registers too.",
-    divides_by_zero="A kernel may use no shared memory, and then that sets no limit.",
+    divides_by_zero="It divides by zero when the kernel uses no shared memory. Then shared memory sets no "
+    "limit.",
     share_of_blocks="Occupancy is the share of the 48 warps, and not of the 16 blocks.",
 )
 def slipped(slip: str, threads: int, registers: int, shared: int) -> float:

@@ -4,10 +4,12 @@ import itertools
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._prims_common import check_significant_strides
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 
 from helpers.grading import Answer, Draw, Exercise, Prediction, require
@@ -168,7 +170,10 @@ def one_gradient(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     found = _gradients(answer, gate.clone().requires_grad_(), up, grad)
     found |= _gradients(answer, gate, up.clone().requires_grad_(), grad)
     if any(gradient.isnan().any() for gradient in found.values()):
-        answer.suspect("divides_by_zero", "A gradient is NaN. Does `backward` divide by an input?")
+        answer.suspect(
+            "divides_by_zero",
+            "A gradient is NaN when the inputs hold zeros. It is finite there, and needs no division.",
+        )
     return found
 
 
@@ -250,9 +255,12 @@ def _caught_by(fault: str) -> str:
     x = (x.T if fault == "like_transposed" else x).requires_grad_()
     tests: dict[str, Any] = {"opcheck": torch.library.opcheck, "gradcheck": torch.autograd.gradcheck}
     failed = []
+    # In torch 2.11, `opcheck` compares strides only on a GPU.
+    on_any_device = partial(check_significant_strides, only_cuda=False)
     for name, test in tests.items():
         try:
-            test(op, (x,))
+            with mock.patch("torch._prims_common.check_significant_strides", on_any_device):
+                test(op, (x,))
         except Exception:
             failed.append(name)
     return ["neither", *failed[:1], "both"][len(failed)]
@@ -268,8 +276,9 @@ for key, (fault, explanation) in zip(
         "cube": "This operator is consistent with itself. Was either test told what it should compute?",
         "like_contiguous": "A test sees only the inputs that you give it. What strides does `empty_like` "
         "give for this one?",
-        "like_transposed": "`empty_like` keeps the strides of a transposed tensor, and the kernel does not. "
-        "Which test looks at the fake?",
+        "like_transposed": "`empty_like` keeps the strides of a transposed tensor, and the kernel does "
+        "not. Which test looks at the fake? (In torch 2.11, it compares strides only on a GPU. Answer as "
+        "for a GPU there.)",
     }.items(),
     strict=True,
 ):
