@@ -160,3 +160,19 @@ def to_pte(model, image, max_batch, path, prepare=eval_copy, rows=None, layout=t
 with_options("export_pte", "example_of_one", to_pte, rows=1)
 with_options("export_pte", "small_example", to_pte, rows=2)
 with_options("export_pte", "channels_last_example", to_pte, layout=torch.clone)
+
+
+@right("EarlyExit")
+class PrintsInABranch(nn.Module):
+    def __init__(self, quick, careful, threshold):
+        super().__init__()
+        self.quick, self.careful, self.threshold = quick, careful, threshold
+
+    def forward(self, x):
+        def go_on(x, logits):
+            print("careful")
+            return self.careful(x)
+
+        logits = self.quick(x)
+        is_sure = logits.softmax(1).amax(1).min() >= self.threshold
+        return torch.cond(is_sure, lambda x, logits: logits.clone(), go_on, (x, logits))

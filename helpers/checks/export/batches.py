@@ -72,7 +72,8 @@ def short_last_batch(answer: Answer, draw: Draw) -> object:
 
 @run_fixed_batches.case(
     "1 image, 6 at a time",
-    cause="There may be far fewer images than one batch holds.",
+    cause="It goes wrong when there are fewer images than one batch holds. `run` still takes exactly "
+    "`size`, and the result has one row for each real image.",
     control=short_last_batch,
     explains_crash=True,
 )
@@ -82,8 +83,8 @@ def fewer_than_a_batch(answer: Answer, draw: Draw) -> object:
 
 @run_fixed_batches.case(
     "11 channels_last images, 4 at a time",
-    cause="A batch reaches `run` in channels_last, and is misread. Slices, `.clone()` and `torch.cat` can "
-    "all keep that layout.",
+    cause="Contiguous images work, but channels_last ones do not. `run` reads its input as if it were "
+    "contiguous, and slices, `.clone()` and `torch.cat` can all keep the channels_last layout.",
     control=short_last_batch,
 )
 def keeps_channels_last(answer: Answer, draw: Draw) -> object:
@@ -92,7 +93,8 @@ def keeps_channels_last(answer: Answer, draw: Draw) -> object:
 
 @run_fixed_batches.case(
     "11 images, and a runtime that reuses its output",
-    cause="You keep what `run` returned, or a view of it, and the next call overwrites that. Copy it first.",
+    cause="It goes wrong when `run` writes every result into the same tensor. Each call then overwrites "
+    "the last result, and every view of it.",
     control=short_last_batch,
 )
 def keeps_the_output(answer: Answer, draw: Draw) -> object:
@@ -101,7 +103,8 @@ def keeps_the_output(answer: Answer, draw: Draw) -> object:
 
 @run_fixed_batches.case(
     "3 images, and a runtime that reuses its output afterwards",
-    cause="Your result is a view of the runtime's output, so a later call changes it. Return a copy.",
+    cause="It goes wrong for a single batch, when `run` reuses its output and is called again after your "
+    "function returns. Your result needs memory of its own.",
     control=keeps_the_output,
 )
 def returns_the_output(answer: Answer, draw: Draw) -> object:

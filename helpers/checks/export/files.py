@@ -76,7 +76,11 @@ def _written(answer: Answer, name: str, model: nn.Module, *arguments: object) ->
         "The file is right, but a layer that was in eval mode is now training. `model.train()` "
         "sets them all.",
     )
-    require(not changed, "changes_mode", "The file is right, but you leave the caller's model in eval mode.")
+    require(
+        not changed,
+        "changes_mode",
+        "The file is right, but the caller's model is no longer in the modes that it came in.",
+    )
     old, new = before.state_dict(keep_vars=True), model.state_dict(keep_vars=True)
     require(
         all(
@@ -120,7 +124,10 @@ def onnx_file(answer: Answer, draw: Draw) -> None:
     original = copy.deepcopy(model).eval()
     with _written(answer, "model.onnx", model, rows(1)) as path:
         others = [other.name for other in path.parent.iterdir() if other != path and other.stat().st_size]
-        message = "You write a second file, so the .onnx alone cannot be shipped. Are the weights in there?"
+        message = (
+            "You write a second file, so the .onnx alone cannot be shipped. By default, the exporter puts "
+            "the weights beside it."
+        )
         require(not others, "external_data", message, f"beside it: {', '.join(others)}")
         session = _onnx_session(path)
         _require_ports(session, list(rows(1)))
@@ -234,7 +241,7 @@ def _execute(method: Any, images: Tensor) -> Tensor:
     try:
         outputs = method.execute([images])
     except RuntimeError as error:
-        message = f"Your file refuses a batch of {len(images)}. Is the batch axis dynamic, from 1 up?"
+        message = f"Your file refuses a batch of {len(images)}. The batch axis must be dynamic, from 1 up."
         require("set_inputs" not in str(error), "fixed_batch", message)
         require(
             False, "fails_to_run", f"ExecuTorch cannot run your file on {len(images)} image(s).", str(error)

@@ -17,8 +17,8 @@ NEEDS_A_VALUE = r"Could not (guard on|extract specialized integer from) data-dep
 FIXED_BATCH = {
     r"Constraints violated \(batch": Cause(
         "fixes_batch",
-        "Your code ties the graph to the example's batch size. `len(x)`, `int(...)`, a loop over the rows "
-        "and an `if` on the size all do that. `x.shape[0]` stays symbolic.",
+        "Your code ties the graph to the example's batch size. `len(x)`, `int(...)`, `.tolist()`, a loop "
+        "over the rows and an `if` on the size all do that. `x.shape[0]` stays symbolic.",
     )
 }
 
@@ -90,7 +90,8 @@ def zero_padding(answer: Answer, draw: Draw) -> object:
 
 @PaddedPool.case(
     "lengths 2, 5 and 3, padded with other numbers",
-    cause="Some of the padding gets into your result. It is not always zero.",
+    cause="It works when the padding is zeros, but not when it holds other numbers. The padding may hold "
+    "anything.",
     control=zero_padding,
 )
 def includes_padding(answer: Answer, draw: Draw) -> object:
@@ -99,7 +100,7 @@ def includes_padding(answer: Answer, draw: Draw) -> object:
 
 @PaddedPool.case(
     "lengths 2, 5 and 3, padded with NaN",
-    cause="NaN in the padding reaches your result. NaN times 0 is still NaN: replace it, don't multiply it.",
+    cause="It works when the padding holds numbers, but not when it holds NaN. NaN times 0 is still NaN.",
     control=includes_padding,
 )
 def multiplies_by_mask(answer: Answer, draw: Draw) -> object:
@@ -108,7 +109,7 @@ def multiplies_by_mask(answer: Answer, draw: Draw) -> object:
 
 @PaddedPool.case(
     "lengths 2, 0 and 5",
-    cause="A row of length 0 must give zeros. Does yours divide 0 by 0, or read a step that is padding?",
+    cause="It goes wrong when a row has length 0. Such a row gives zeros, where 0 / 0 would be NaN.",
     control=includes_padding,
 )
 def empty_row(answer: Answer, draw: Draw) -> object:
@@ -117,7 +118,8 @@ def empty_row(answer: Answer, draw: Draw) -> object:
 
 @PaddedPool.case(
     "lengths 2, 4 and 3, in 7 steps",
-    cause="Your answer works only if `x` has 5 steps, or if some row fills them all. Use `x.shape[1]`.",
+    cause="It works for 5 steps with a row that fills them, but not for 7 steps that no row fills. The "
+    "number of steps is `x.shape[1]`, whatever the lengths are.",
     control=empty_row,
     explains_crash=True,
 )
@@ -127,7 +129,8 @@ def no_full_row(answer: Answer, draw: Draw) -> object:
 
 @PaddedPool.case(
     "lengths 2, 5 and 3, with a NaN in a real step",
-    cause="You hide a NaN that is in a real step, where the original shows it. Replace only the padding.",
+    cause="It goes wrong when a real step holds a NaN. That NaN must show in its own row and column of "
+    "the result, and nowhere else.",
     control=multiplies_by_mask,
 )
 def hides_real_nan(answer: Answer, draw: Draw) -> object:
@@ -248,9 +251,10 @@ WRONG_RULES: dict[Cause, Callable[[Tensor], Tensor]] = {
     Cause("strict_threshold", "A confidence that equals the threshold is enough to exit."): lambda z: (
         _confidence(z).min() > THRESHOLD
     ),
-    Cause("never_exits", "You never exit. Is it each row's largest probability that you test?"): lambda z: (
-        torch.tensor(False)
-    ),
+    Cause(
+        "never_exits",
+        "You never exit, even when every row is sure. A row's confidence is its largest softmax probability.",
+    ): lambda z: torch.tensor(False),
 }
 
 
