@@ -438,3 +438,33 @@ def top_level_layers_only(model, batches, score, budget):
         if score(candidate := attempt(model, batches, spared)) >= score(model) - budget:
             break
     return candidate
+
+
+@wrong("AffineQuantizer", "zero_left_out")
+class WidthBeforeWidening:
+    def __init__(self, low, high, bits):
+        self.top = 2**bits - 1
+        self.scale = 1.0 if low == high else (max(high, 0) - min(low, 0)) / self.top
+        self.zero_point = round(-min(low, 0) / self.scale)
+
+    def quantize(self, x):
+        return ((x / self.scale).round() + self.zero_point).clamp(0, self.top).byte()
+
+    def dequantize(self, codes):
+        return (codes.float() - self.zero_point) * self.scale
+
+
+@wrong("RangeObserver", "one_sign")
+class IncludesZero(nn.Module):
+    def __init__(self, momentum):
+        super().__init__()
+        self.momentum = momentum
+        self.register_buffer("low", torch.tensor(torch.inf))
+        self.register_buffer("high", torch.tensor(-torch.inf))
+
+    def forward(self, x):
+        if self.training:
+            low, high = x.detach().min().clamp(max=0), x.detach().max().clamp(min=0)
+            self.low = low if self.low.isinf() else self.low.lerp(low, self.momentum)
+            self.high = high if self.high.isinf() else self.high.lerp(high, self.momentum)
+        return x

@@ -111,24 +111,35 @@ def _judge(answer: Answer, fragile: str, budget: float, *, spared: bool) -> None
     # Watching for barred calls triples the cost of an export, so only the case with one attempt does.
     with held_back(), answer.running(watched=not spared):
         result = answer.function(task.model, task.batches, task.score, budget)
-    require(result is not None, "no_return", "Your function returns None. Does every path return a model?")
+    require(
+        result is not None,
+        "no_return",
+        "Your function returns None. There is always a model within the budget to return.",
+    )
     message = f"Return the converted `GraphModule` alone, not a {type(result).__name__}."
     require(isinstance(result, torch.fx.GraphModule), "wrong_type", message)
     message = "Your model still has its observers, and computes in floats. Return what `convert_pt2e` makes."
     require(not any(hasattr(m, "calculate_qparams") for m in result.modules()), "not_converted", message)
     layers = _quantized_layers(result)
     require(
-        layers, "nothing_quantized", "No layer is quantized. Did the quantizer get a global configuration?"
+        layers,
+        "nothing_quantized",
+        "No layer is quantized. A quantizer with no configuration leaves everything in float.",
     )
     _require_calibrated(intact, layers)
     before, after = intact.score(intact.model), answer.run(intact.score, result)
     floats = [name for name in SIZES if name not in layers]
     evidence = f"accuracy {before:.3f} before and {after:.3f} after, with these layers in float: {floats}"
     message = "Your model loses more accuracy than the budget allows."
-    advice = "Score it before you return it." if not floats else "Did you try every layer, nested ones too?"
+    advice = (
+        "Score it before you return it."
+        if not floats
+        else "Another layer is the one to spare. Nested ones count too."
+    )
     require(after >= before - budget, "over_budget", f"{message} {advice}", evidence)
     message = (
-        "You leave more than one layer in float. Does each attempt start from a new quantizer?"
+        "You leave more than one layer in float, and one is enough. A quantizer remembers every layer "
+        "that it was told to spare."
         if spared
         else "You leave a layer in float, but the whole model in int8 loses less than the budget."
     )

@@ -93,8 +93,8 @@ def fewer_bits(answer: Answer, draw: Draw) -> dict[str, object]:
 
 @AffineQuantizer.case(
     "values outside the range",
-    cause="A value outside the range must get the first or the last code. Clamp to 0 and 2 ** bits - 1, "
-    "after adding the zero point and before the cast to uint8, which wraps round.",
+    cause="Values inside the range work, but values outside it do not. They get the first or the last "
+    "code, 0 or 2 ** bits - 1. A cast to uint8 does not clamp: it wraps round.",
     control=fewer_bits,
 )
 def not_clamped(answer: Answer, draw: Draw) -> dict[str, object]:
@@ -103,16 +103,21 @@ def not_clamped(answer: Answer, draw: Draw) -> dict[str, object]:
 
 @AffineQuantizer.case(
     "ranges that leave out zero",
-    cause="Zero needs a code even if the range leaves it out, on either side. Widen the range first.",
+    cause="It goes wrong when the range leaves out zero. The range is first widened to include it, on "
+    "either side, also if `low` equals `high`.",
     control=fewer_bits,
 )
 def zero_left_out(answer: Answer, draw: Draw) -> list[object]:
-    return [_round_trip(answer, draw, 2.0, 6.0, 4), _round_trip(answer, draw, -6.0, -2.0, 4)]
+    return [
+        _round_trip(answer, draw, 2.0, 6.0, 4),
+        _round_trip(answer, draw, -6.0, -2.0, 4),
+        _round_trip(answer, draw, 3.0, 3.0, 4),
+    ]
 
 
 @AffineQuantizer.case(
     "nothing but zeros",
-    cause="When `low` and `high` are both 0, the scale should be 1. A scale of 0 cannot be divided by.",
+    cause="It goes wrong when `low` and `high` are both 0. The range then has no width, and the scale is 1.",
     control=fewer_bits,
     explains_crash=True,
 )
@@ -198,7 +203,7 @@ def four_bits(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @quantize_groups.case(
     "a group of zeros",
-    cause="A group of zeros should get a scale of 1, and codes of 0.",
+    cause="It goes wrong when a group is all zeros. That group gets a scale of 1, and codes of 0.",
     control=four_bits,
 )
 def zero_group(answer: Answer, draw: Draw) -> dict[str, Tensor]:
@@ -209,7 +214,8 @@ def zero_group(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @quantize_groups.case(
     "small weights",
-    cause="Small weights go wrong. Only a group that is all zeros gets a scale of 1.",
+    cause="Weights near 1 work, but small ones do not. A scale is the group's largest magnitude over the "
+    "top code, however small. Only a group that is all zeros gets a scale of 1.",
     control=zero_group,
 )
 def small_weights(answer: Answer, draw: Draw) -> dict[str, Tensor]:
@@ -218,7 +224,8 @@ def small_weights(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @quantize_groups.case(
     "a transposed weight, as from a `Conv1D`",
-    cause="Your answer depends on the weight's strides. `view` fails where `reshape` would copy.",
+    cause="A contiguous weight works, but a transposed one does not. `view` can fail on such a tensor, "
+    "where `reshape` would copy.",
     control=four_bits,
     explains_crash=True,
 )
@@ -286,13 +293,14 @@ def with_zero_point(answer: Answer, draw: Draw) -> None:
 
 @int8_linear.case(
     "large codes, and 300 inputs",
-    cause="Your answer is right for small codes only. Codes of `x` go up to 255, and the sums into the "
-    "millions: 8 or 16 bits overflow.",
+    cause="A few small codes work, but 300 large ones do not. Codes of `x` and the zero point go up to "
+    "255, and the sums into the millions: 8 or 16 bits overflow.",
     control=with_zero_point,
     tolerance=1e-4,
 )
 def overflows(answer: Answer, draw: Draw) -> None:
     answer(*_layer(draw, 2, inputs=300, largest=250))
+    answer(*_layer(draw, 255, inputs=300, largest=250))
 
 
 class _FloatShapes(TorchDispatchMode):

@@ -72,7 +72,8 @@ def untouched(answer: Answer, draw: Draw) -> dict[str, float]:
 
 @RangeObserver.case(
     "one batch",
-    cause="The first batch should set `low` to its minimum and `high` to its maximum, with no averaging.",
+    cause="The range is wrong after the first batch. That batch sets `low` to its minimum and `high` to "
+    "its maximum, with no averaging.",
     control=untouched,
 )
 def first_batch(answer: Answer, draw: Draw) -> dict[str, object]:
@@ -85,7 +86,10 @@ def three_batches(answer: Answer, draw: Draw) -> dict[str, object]:
 
 
 @RangeObserver.case(
-    "another momentum", cause="Your answer does not follow the `momentum` given.", control=three_batches
+    "another momentum",
+    cause="It works with a momentum of 0.25, but not with 0.1. Each batch moves the range by the `momentum` "
+    "that was given.",
+    control=three_batches,
 )
 def fixed_momentum(answer: Answer, draw: Draw) -> dict[str, object]:
     return _observe(answer, _new_observer(answer, 0.1), _batches(draw, 2, 9, 1))
@@ -93,7 +97,8 @@ def fixed_momentum(answer: Answer, draw: Draw) -> dict[str, object]:
 
 @RangeObserver.case(
     "a batch in eval mode",
-    cause="In eval mode, the range must stay as it is. Look at `self.training`.",
+    cause="It works in training mode, but not in eval mode. There the range stays as it is. "
+    "`self.training` tells the mode.",
     control=three_batches,
 )
 def observes_in_eval(answer: Answer, draw: Draw) -> dict[str, object]:
@@ -104,13 +109,24 @@ def observes_in_eval(answer: Answer, draw: Draw) -> dict[str, object]:
 
 @RangeObserver.case(
     "calibration under `no_grad`",
-    cause="Under `no_grad` your observer stops observing. Only eval mode should stop it.",
+    cause="It works with gradients on, but not under `no_grad`. Only eval mode should stop the observer.",
     control=three_batches,
 )
 def needs_grad_mode(answer: Answer, draw: Draw) -> dict[str, object]:
     observer = _new_observer(answer)
     with torch.no_grad():
         return _observe(answer, observer, _batches(draw, 2, 9))
+
+
+@RangeObserver.case(
+    "batches of one sign, of which the first starts at 0",
+    cause="Batches of both signs work, but batches that start at 0, or leave it out, do not. The range "
+    "follows each batch's own minimum and maximum, whatever they are.",
+    control=three_batches,
+)
+def one_sign(answer: Answer, draw: Draw) -> dict[str, object]:
+    first, second, third = _batches(draw, 2, 9, 4)
+    return _observe(answer, _new_observer(answer), [first.relu(), second.abs(), -third.abs()])
 
 
 @RangeObserver.case("batches that require gradients")
@@ -120,8 +136,8 @@ def in_a_graph(answer: Answer, draw: Draw) -> dict[str, object]:
 
 @RangeObserver.case(
     "a new observer that loads another's `state_dict`",
-    cause="After `load_state_dict`, your observer does not carry on where the saved one stopped. Is the fact "
-    "that it has seen a batch kept outside the buffers?",
+    cause="After `load_state_dict`, your observer does not carry on where the saved one stopped. A "
+    "`state_dict` holds buffers and parameters, and no plain attributes.",
     control=three_batches,
 )
 def forgets_on_loading(answer: Answer, draw: Draw) -> dict[str, object]:
@@ -135,7 +151,8 @@ def forgets_on_loading(answer: Answer, draw: Draw) -> dict[str, object]:
     momentum_reversed="You give the old value the weight `momentum`. That is the new batch's share.",
     all_time_extremes="You keep the extremes of all the batches, so one outlier would stay for ever.",
     last_batch_only="Each batch replaces the range, as if it were the first.",
-    first_batch_only="The range never moves after the first batch. Is the new value stored?",
+    first_batch_only="The range never moves after the first batch. Each later batch has to change the "
+    "buffers themselves.",
     only_widens="Your range moves only outwards. A narrower batch should pull it in.",
 )
 class _SlippedObserver(nn.Module):
@@ -203,8 +220,8 @@ def three_bits(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 @fake_quantize.case(
     "values on either side of the first and the last level",
-    cause="The gradient is wrong at the ends of the range. A value that rounds to the first or the last "
-    "code is not clamped, even if it lies a little beyond that level, and gets the whole gradient. One that "
+    cause="It goes wrong at the ends of the range. A value that rounds to the first or the last code is "
+    "not clamped, even if it lies a little beyond that level, and gets the whole gradient. One that "
     "rounds to the next code beyond gets none.",
     control=three_bits,
 )
@@ -213,7 +230,8 @@ def at_the_ends(answer: Answer, draw: Draw) -> dict[str, Tensor]:
 
 
 @fake_quantize.slips(
-    true_gradient="Your gradient is 0 everywhere: it goes through `round`, whose slope is 0.",
+    true_gradient="Your gradient is 0 everywhere. The slope of `round` is 0, so the gradient needs a way "
+    "round it.",
     gradient_where_clamped="The gradient also passes where the code was clamped. There it should be 0.",
     flat_at_the_ends="The first and the last code get no gradient. Rounded codes lie exactly on the bounds, "
     "where `<` and `>` are false and `clamp` may have a slope of 0. Make a mask that includes both ends.",
