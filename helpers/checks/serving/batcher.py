@@ -79,7 +79,10 @@ def _refuses(batcher: Any, name: str, x: Tensor, now: int) -> bool:
 def _inspect(outputs: Any, model: Model, inputs: dict[str, Tensor], story: str) -> None:
     message = "`poll` must return a dict of outputs by name, and an empty one if no batch is due."
     require(isinstance(outputs, dict), "not_a_dict", message, story)
-    message = "`poll` returns a name that was not submitted to this batcher. Do batchers share one queue?"
+    message = (
+        "`poll` returns a name that was not submitted to this batcher. The keys are the names of its own "
+        "requests."
+    )
     require(outputs.keys() <= inputs.keys(), "unknown_name", message, story)
     message = "One `poll` calls the model more than once. It should run one batch, in one call."
     require(len(model.batches) <= 1, "several_calls", message, story)
@@ -108,7 +111,8 @@ def singles(answer: Answer, draw: Draw) -> dict[str, Any]:
 
 @DynamicBatcher.case(
     "nothing to do",
-    cause="With an empty queue, `poll` should return {}, however late it is.",
+    cause="It goes wrong when nothing has been submitted. With an empty queue, `poll` returns {}, however "
+    "late it is.",
     control=lone,
     explains_crash=True,
 )

@@ -49,7 +49,10 @@ class Model:
         expected = self.prompts[i] + self.replies[i][: self.given[i]]
         evidence = f"expected {expected}, yours {sequence}"
         others = {token for reply in self.replies for token in reply} - set(self.replies[i])
-        mixed = "A sequence holds tokens of another reply. Do they share one list, as in `[[]] * n`?"
+        mixed = (
+            "A sequence holds tokens of another reply. Each reply needs a list of its own, and the token "
+            "that `step` gave for its own sequence."
+        )
         require(not others & set(sequence), "mixed_replies", mixed, evidence)
         require(sequence == expected, "wrong_sequence", message, evidence)
         return i
@@ -141,6 +144,11 @@ def cut_short(answer: Answer, draw: Draw) -> None:
 @generate_continuously.case("an `end` of 0, which also ends each prompt")
 def end_in_prompt(answer: Answer, draw: Draw) -> None:
     generate(answer, [3, 1, 2], slots=1, end=0, tail=(0,))
+
+
+@generate_continuously.case("a `max_new` of 1")
+def one_token_each(answer: Answer, draw: Draw) -> None:
+    generate(answer, [3, 1, 2], slots=2, max_new=1)
 
 
 @generate_continuously.case("no prompts")

@@ -165,7 +165,14 @@ refusal("no_object", "JSON that is not an object", 400, b"[1, 2]", b"null", b"7"
 refusal("no_images", 'an object without "images"', 400, b'{"pictures": []}')
 refusal("no_list", '"images" that is not a list', 400, encode(7), encode(None), encode("a long string"))
 refusal("empty_list", "an empty list of images", 400, encode([]))
-refusal("image_no_list", "an image that is not a list", 400, lambda a, *_: encode([a, 7]), encode([None]))
+refusal(
+    "image_no_list",
+    "an image that is not a list",
+    400,
+    lambda a, *_: encode([a, 7]),
+    encode([None]),
+    encode(["7" * 784]),
+)
 refusal(
     "wrong_size",
     "an image that does not have 784 pixels",
@@ -178,7 +185,12 @@ refusal(
 refusal("out_of_range", "a pixel outside 0 to 255", 400, *map(with_pixel, [256, -1, 10**30]))
 refusal("no_number", "a pixel that is not a number", 400, *map(with_pixel, ["7", None, [7]]))
 refusal("floats", "a pixel that is a float", 400, *map(with_pixel, [0.5, 7.0, float("nan")]))
-refusal("booleans", "a pixel that is `true`, which Python counts as an int", 400, with_pixel(True))
+refusal(
+    "booleans",
+    "a pixel that is `true` or `false`, which Python counts as an int",
+    400,
+    *map(with_pixel, [True, False]),
+)
 refusal("too_many", "more than `max_images` images", 413, encode([[1] * 784] * 4))
 refusal("too_long", "a body that is too long", 413, lambda a, *_: encode([a]).ljust(MAX_BYTES + 1))
 refusal("long_junk", "a body that is too long, whether or not it is JSON", 413, b"x" * (MAX_BYTES + 1))
@@ -188,12 +200,12 @@ refusal("deep_nesting", "thousands of nested brackets", 400, b"[" * MAX_BYTES)
 
 @handle_request.case(
     "a model that fails",
-    cause="The model's exception escapes from your handler. Return 500.",
+    cause="Your handler raises an error when the model does. It should return 500.",
     control=two_images,
     explains_crash=True,
 )
 def model_error_escapes(answer: Answer, draw: Draw) -> None:
-    for failure in (RuntimeError, ValueError, OSError):
+    for failure in (RuntimeError, ValueError, OSError, Exception):
         status, reply = ask(answer, encode(pixels(draw, 2)), Model(draw, failure))
         message = (
             f"The request is valid, and the model raises {failure.__name__}. That is the server's fault."

@@ -74,7 +74,8 @@ def failures(answer: Answer, draw: Draw) -> None:
 
 @latency_percentiles.case(
     "a latency of zero",
-    cause="A latency of 0.0 is a request like any other, but `if latency` and `or` take it for None.",
+    cause="It goes wrong when a latency is 0.0. That is a request like any other, although Python counts "
+    "it as false, like None.",
     control=failures,
 )
 def zero_is_not_none(answer: Answer, draw: Draw) -> None:
@@ -83,7 +84,7 @@ def zero_is_not_none(answer: Answer, draw: Draw) -> None:
 
 @latency_percentiles.case(
     "a replica that had no requests",
-    cause="One idle replica is no error: the others still have requests.",
+    cause="It goes wrong when one replica had no requests. That is no error, as long as another had some.",
     control=two_replicas,
     explains_crash=True,
 )
@@ -215,7 +216,8 @@ def recovery(answer: Answer, draw: Draw) -> Any:
 
 @queued_latencies.case(
     "an arrival just as a worker comes free",
-    cause="Within one instant, workers finish and take from the queue first. Only then do arrivals come.",
+    cause="It goes wrong when a request arrives just as a worker comes free. Within one instant, workers "
+    "finish and take from the queue first. Only then do arrivals come.",
     control=recovery,
 )
 def same_instant(answer: Answer, draw: Draw) -> Any:
@@ -229,7 +231,8 @@ def no_waiting(answer: Answer, draw: Draw) -> Any:
 
 @queued_latencies.case(
     "requests that arrive together",
-    cause="Requests that arrive at the same time are taken one by one, in the order of the list.",
+    cause="It goes wrong when requests arrive at the same time. They are taken one by one, in the order "
+    "of the list.",
     control=recovery,
 )
 def simultaneous(answer: Answer, draw: Draw) -> Any:
