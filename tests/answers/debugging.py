@@ -44,6 +44,9 @@ def item_map(variant, table, batches, lr):
             "by_number": torch.where(left == right_, 1e-12, squares).sqrt(),
         }.get(variant, squares.sqrt())
         loss = torch.where(alike, distance.square(), (2 - distance).relu().square()).mean()
+        if variant == "zero_costs_nothing":
+            costs = torch.where(alike, squares, (2 - (squares + 1e-12).sqrt()).relu().square())
+            loss = (costs * (squares > 0)).mean()
         if variant == "root_for_unlike_only":
             loss = (squares[alike].sum() + (2 - squares[~alike].sqrt()).relu().square().sum()) / len(alike)
         optimizer.zero_grad()
@@ -76,6 +79,7 @@ keep(
     wipes_in_a_hook="wipes_nan",
     root_for_unlike_only="still_nan",
     clips="smaller_steps",
+    zero_costs_nothing="changes_loss",
 )
 
 
@@ -175,7 +179,10 @@ def leveller(variant, percentile):
     find.register_fake(lambda x: x.new_empty(()))
 
     def update(x, level):
-        level.lerp_(x.abs().quantile(percentile / 100) if variant == "no_numpy" else find(x), 0.25)
+        if variant == "torch_quantile":
+            level.lerp_(torch.quantile(x.abs().flatten(), percentile / 100, dim=0), 0.25)
+        else:
+            level.lerp_(x.abs().quantile(percentile / 100) if variant == "no_numpy" else find(x), 0.25)
 
     if variant == "update_disabled":
         update = torch.compiler.disable(update)
@@ -196,6 +203,7 @@ keep(
     leveller,
     pure_operator=None,
     no_numpy=None,
+    torch_quantile=None,
     update_disabled="avoids_compile",
     all_disabled="avoids_compile",
     forces_eager="avoids_compile",

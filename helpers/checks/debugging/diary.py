@@ -129,8 +129,8 @@ def growth(answer: Answer, draw: Draw) -> None:
     message = "Memory still grows. The garbage collector cannot free what something still refers to."
     require(not (leaks and collections >= steps - 1), "collects_garbage", message, evidence)
     message = (
-        "Memory still grows: every batch's inputs stay alive, whole. Does an entry refer to them, or do you "
-        "collect the stream in a list?"
+        "Memory still grows: every batch's inputs stay alive, whole. A view in an entry keeps its batch "
+        "alive, and so does a list of the stream's batches."
     )
     require(kept[-1] <= kept[settled], "keeps_batches", message, evidence)
     has_graph = any(getattr(value, "grad_fn", None) for entry in diary for value in entry.values())

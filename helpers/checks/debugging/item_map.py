@@ -148,7 +148,9 @@ def _require_repair(answer: Answer, points: Tensor, awkward: tuple[int, int, boo
 
 @train_item_map.case("a batch like the one that breaks the run")
 def same_item(answer: Answer, draw: Draw) -> None:
-    message = "The table is still not finite after this step. Is the gradient finite, as well as the loss?"
+    message = (
+        "The table is still not finite after this step. A gradient can be NaN although its loss is finite."
+    )
     _require_repair(answer, _points(draw), (2, 2, True), message)
 
 
@@ -165,6 +167,10 @@ def unlike_at_one_point(answer: Answer, draw: Draw) -> None:
     points = _points(draw)
     points[4] = points[0]
     # The loss has a peak here, so a step in any direction is right.
-    _, moved = _observed(answer, points, [_batch((0, 4, False), (1, 2, True))])
+    batches = [_batch((0, 4, False), (1, 2, True))]
+    (wanted, _), (losses, moved) = _expected(points, batches), _observed(answer, points, batches)
     message = "The table still turns NaN when two items that are not alike lie at the same point."
     require(moved.isfinite().all(), "still_nan", message)
+    message = "The loss is wrong when two items that are not alike lie at the same point. That pair costs 4."
+    evidence = f"expected {wanted[0]:.5f}, yours {losses[0]:.5f}"
+    require(torch.allclose(losses, wanted, atol=0.01), "changes_loss", message, evidence)

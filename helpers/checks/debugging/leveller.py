@@ -1,7 +1,9 @@
 """The compile mismatch: a custom operator that does not declare the argument that it changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -92,6 +94,32 @@ def eagerly(answer: Answer, draw: Draw) -> None:
     require(not difference, "changes_eager", "The eager results were right, and have changed.", difference)
 
 
+@torch.library.custom_op("check::quantile", mutates_args=())
+def _opaque_quantile(x: Tensor, q: Tensor, dim: int | None, keepdim: bool, interpolation: str) -> Tensor:
+    return torch.ops.aten.quantile(x, q, dim, keepdim, interpolation=interpolation)
+
+
+_opaque_quantile.register_fake(
+    lambda x, q, dim, keepdim, interpolation: x.new_empty((*q.shape, *x.sum(dim, keepdim).shape))
+)
+
+
+def _quantile(
+    x: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, interpolation: str = "linear"
+) -> Tensor:
+    return _opaque_quantile(x, x.new_zeros(()) + q, dim, keepdim, interpolation)
+
+
+@contextmanager
+def _quantile_traceable() -> Iterator[None]:
+    """In torch 2.11, `quantile` reads the value of `q` on the CPU, which breaks the graph."""
+    if torch.__version__ >= "2.14":
+        yield
+        return
+    with mock.patch.object(torch, "quantile", _quantile), mock.patch.object(Tensor, "quantile", _quantile):
+        yield
+
+
 @make_leveller.case('three calls, compiled with "aot_eager"')
 def compiled(answer: Answer, draw: Draw) -> None:
     inputs, graphs = 4 * draw(3, 5, 7), []
@@ -103,7 +131,7 @@ def compiled(answer: Answer, draw: Draw) -> None:
     torch.compiler.reset()
     with torch.compiler.set_stance("default"), torch._dynamo.config.patch(disable=False):
         leveller = _make(answer)
-        with answer.running(watched=False):
+        with _quantile_traceable(), answer.running(watched=False):
             try:
                 # The lambda is there because `torch.compile` unwraps a function that is marked as disabled.
                 whole = torch.compile(lambda x, level: leveller(x, level), backend=backend, fullgraph=True)
@@ -114,11 +142,11 @@ def compiled(answer: Answer, draw: Draw) -> None:
             else:
                 reason = "no graph was compiled"
     message = (
-        "The leveller is no longer compiled as one graph. Keeping code away from the compiler hides the "
-        "mismatch, and leaves its cause."
+        "The leveller does not compile as one graph, so `fullgraph=True` refuses it. That happens with "
+        "code that is kept away from the compiler, with an `if` on a tensor's value, and with a `print`."
     )
     require(graphs, "avoids_compile", message, reason)
-    message = "Compiled, `level` still never moves. Does the update run at all?"
+    message = "Compiled, `level` still never moves, although it does eagerly."
     require(not _is_frozen(calls), "update_dropped", message)
     difference = _difference(calls, inputs)
     require(not difference, "still_differs", "Compiled, `level` moves, but the results differ.", difference)

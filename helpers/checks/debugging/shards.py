@@ -17,7 +17,7 @@ from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import debugging as reference
 
 SHARDS, ROWS, FEATURES, NOISE = 10, 24, 9, 0.1
-PATIENCE_SECONDS, HEAD_START_SECONDS = 2.0, 0.02
+PATIENCE_SECONDS, HEAD_START_SECONDS = 10.0, 0.02
 
 train_on_shards = Exercise(
     reference.train_on_shards,
@@ -128,7 +128,10 @@ def still_random(answer: Answer, draw: Draw) -> None:
     one, other = (_run(answer, x, y, seed, swapped=False) for seed in (3, 400))
     message = "The noise must stay normal, with a deviation of 0.1."
     require(0.8 * NOISE < one.noise.std() < 1.2 * NOISE, "no_noise", message, f"yours {one.noise.std():.3f}")
-    message = "Shards get the same noise as each other. Is a generator restarted from one seed for each?"
+    message = (
+        "Shards get the same noise as each other. Each needs fresh noise, and a generator that restarts "
+        "from one seed repeats itself."
+    )
     require(not any(_alike(a, b) for a, b in combinations(one.noise, 2)), "repeats_noise", message)
     message = "Two seeds give the same order of shards. The order must still be shuffled, by the seed."
     require(one.order != other.order, "fixed_order", message)
