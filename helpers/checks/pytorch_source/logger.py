@@ -52,7 +52,10 @@ def _lines(logger: Any) -> list[str]:
 
 def _logged(answer: Answer, work: Callable[[], Any]) -> dict[str, Any]:
     logger = answer.run(answer.function)
-    message = "A new logger has entries already. Is `log` one list, shared by the whole class?"
+    message = (
+        "A new logger has entries already. Each logger needs an empty list of its own, and one made in "
+        "the class's body is shared by all."
+    )
     require(not _lines(logger), "shared_log", message)
     with answer.running(), logger:
         result = work()
@@ -98,7 +101,11 @@ def keyword(answer: Answer, draw: Draw) -> dict[str, Any]:
     return _logged(answer, lambda: torch.add(a, a, alpha=3))
 
 
-@OpLogger.case("`torch.cat([a, b])`", cause="Tensors can arrive inside a list.", control=plain_arguments)
+@OpLogger.case(
+    "`torch.cat([a, b])`",
+    cause="Plain arguments work, but `torch.cat` does not. Its tensors arrive inside a list.",
+    control=plain_arguments,
+)
 def inputs_in_a_list(answer: Answer, draw: Draw) -> dict[str, Any]:
     a, b = draw(2, 3), draw(4, 3)
     return _logged(answer, lambda: torch.cat([a, b]))
@@ -112,7 +119,8 @@ def out_argument(answer: Answer, draw: Draw) -> dict[str, Any]:
 
 @OpLogger.case(
     "`a.max(0)`, `a.split(2)` and `b.item()`",
-    cause="An operator can return a tuple of tensors, a list of them, or a plain number, which has no shape.",
+    cause="It goes wrong for an operator that does not return one tensor. A result can be a tuple of "
+    "tensors, a list of them, or a plain number, which has no shape.",
     control=plain_arguments,
     explains_crash=True,
 )
@@ -154,7 +162,8 @@ def failing_call(answer: Answer, draw: Draw) -> dict[str, Any]:
 
 @OpLogger.case(
     "`a.sum(3)`, which raises IndexError",
-    cause="Not every operator's error is a RuntimeError, and this call must be logged too.",
+    cause="A RuntimeError is logged rightly, but an IndexError is not. A call that raises any error is "
+    "logged.",
     control=failing_call,
 )
 def other_errors(answer: Answer, draw: Draw) -> dict[str, Any]:

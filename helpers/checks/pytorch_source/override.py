@@ -96,22 +96,34 @@ def _whole(draw: Draw, n: int) -> Tensor:
 
 @precise_dot_source.case("building, and two short vectors")
 def short(answer: Answer, draw: Draw) -> None:
-    message = "This is not the sum of the products. Does the total start at 0, and the loop cover them all?"
+    message = (
+        "This is not the sum of the products. The total starts at 0, and every pair of elements counts once."
+    )
     _judge(answer, _whole(draw, 7), -_whole(draw, 7).flip(0), "wrong_value", message)
     _judge(
-        answer, _whole(draw, 3) / 4, _whole(draw, 3) / 256, "truncated", "Fractions are lost. Is one an int?"
+        answer,
+        _whole(draw, 3) / 4,
+        _whole(draw, 3) / 256,
+        "truncated",
+        "Whole numbers work, but fractions do not. An integer type anywhere on the way cuts them off.",
     )
 
 
 @precise_dot_source.case("[1e8, 1, -1e8] and [1, 1, 1]")
 def cancelling(answer: Answer, draw: Draw) -> None:
-    message = "The 1 is lost beside 1e8, so your running total is still a float."
+    message = (
+        "Small numbers work, but this sum does not. A float loses a 1 beside 1e8, so the running total "
+        "has to be a double."
+    )
     _judge(answer, torch.tensor([1e8, 1, -1e8]), torch.ones(3), "float_total", message)
 
 
 @precise_dot_source.case("[4097, 4096] and [4097, -4098]")
 def long_products(answer: Answer, draw: Draw) -> None:
-    message = "Each product is rounded to a float before it is added. Convert a factor to double first."
+    message = (
+        "It goes wrong when a product has more digits than a float holds. A float times a float is "
+        "rounded to a float, even if it is then added to a double."
+    )
     _judge(answer, torch.tensor([4097.0, 4096]), torch.tensor([4097.0, -4098]), "float_products", message)
 
 
@@ -160,7 +172,14 @@ def lengths(answer: Answer, draw: Draw) -> None:
 @precise_dot_source.case("matrices")
 def axes(answer: Answer, draw: Draw) -> None:
     message = "Each input must have exactly one axis, and only your kernel can check that."
-    _refusal(answer, "axes_unchecked", message, (draw(4, 1), draw(4)), (draw(4), draw(4, 1)))
+    _refusal(
+        answer,
+        "axes_unchecked",
+        message,
+        (draw(4, 1), draw(4)),
+        (draw(4), draw(4, 1)),
+        (draw(4, 1), draw(4, 1)),
+    )
 
 
 @precise_dot_source.case("other dtypes")

@@ -104,7 +104,10 @@ def fallback(answer: Answer, draw: Draw) -> list[Tensor]:
 
 
 @Diagonal.case(
-    "`torch.add(x, D, alpha=3)`", cause="The keyword arguments do not reach the operator.", control=fallback
+    "`torch.add(x, D, alpha=3)`",
+    cause="`D + x` works, but `torch.add(x, D, alpha=3)` does not. Here the Diagonal comes second, and "
+    "`alpha` arrives in `kwargs`.",
+    control=fallback,
 )
 def kwargs_dropped(answer: Answer, draw: Draw) -> Tensor:
     return _plain(answer.run(torch.add, draw(4, 4), _make(answer, draw(4)), alpha=3))
@@ -112,7 +115,8 @@ def kwargs_dropped(answer: Answer, draw: Draw) -> Tensor:
 
 @Diagonal.case(
     "`torch.cat([x, D])`",
-    cause="A Diagonal inside a list must be replaced too, or the operator comes straight back to you.",
+    cause="It goes wrong when the Diagonal is inside a list. An operator that is still given a Diagonal, "
+    "anywhere, comes straight back to `__torch_dispatch__`.",
     control=fallback,
     explains_crash=True,
 )
@@ -122,7 +126,8 @@ def in_a_list(answer: Answer, draw: Draw) -> Tensor:
 
 @Diagonal.case(
     "`torch.histogram(x, 3, weight=D)`",
-    cause="A Diagonal in `kwargs` must be replaced too, or the operator comes straight back to you.",
+    cause="It goes wrong when the Diagonal is passed by keyword. An operator that is still given a "
+    "Diagonal, anywhere, comes straight back to `__torch_dispatch__`.",
     control=kwargs_dropped,
     explains_crash=True,
 )
