@@ -95,7 +95,7 @@ with_flaws(
 def by_sets(flaw, path, model, optimizer, recipe):
     try:
         saved = torch.load(path)
-        if flaw != "other_file" and "recipe" not in saved:
+        if flaw != "other_file" and {"model", "optimizer", "step", "recipe"} - saved.keys():
             raise KeyError
     except FileNotFoundError:
         return 0
@@ -216,3 +216,19 @@ with_flaws(
     *["rows_by_rank", "micro_batch_count", "unequal_pieces", "ranks_share_masks", "seeds_by_hash"],
     *["every_rank_saves", "draft_elsewhere", "checkpoint_vanishes", "saves_in_place"],
 )
+
+
+@wrong("restore_run", "one_key_missing")
+def looks_only_for_the_recipe(path, model, optimizer, recipe):
+    if not path.exists():
+        return 0
+    try:
+        saved = torch.load(path)
+        old = saved["recipe"]
+    except Exception:
+        raise ValueError(f"cannot read {path}") from None
+    if changed := [name for name in old | recipe if old.get(name, ...) != recipe.get(name, ...)]:
+        raise ValueError(f"these differ: {changed}")
+    model.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    return saved["step"]

@@ -52,7 +52,8 @@ def later_epochs(answer: Answer, draw: Draw) -> None:
 
 @rows_for_step.case(
     "a batch that does not divide the rows",
-    cause="A batch that reaches the end of an epoch must go on with the start of the next one's order.",
+    cause="It works when `batch` divides `n`, but not otherwise. A batch that reaches the end of an epoch "
+    "goes on with the start of the next one's order.",
     control=later_epochs,
 )
 def epoch_boundary(answer: Answer, draw: Draw) -> None:
@@ -61,7 +62,7 @@ def epoch_boundary(answer: Answer, draw: Draw) -> None:
 
 @rows_for_step.case(
     "a batch that is larger than the data",
-    cause="A batch can touch more than two epochs.",
+    cause="It goes wrong when the batch is larger than the data. It can then touch more than two epochs.",
     control=epoch_boundary,
     explains_crash=True,
 )
@@ -172,7 +173,8 @@ def unpadded(answer: Answer, draw: Draw) -> Any:
 
 @shared_step.case(
     "ranks with different numbers of real targets",
-    cause="Every real target should weigh the same, whichever rank has it, and a -100 nothing.",
+    cause="It works with no padding, but not when the ranks have different numbers of real targets. Every "
+    "real target weighs the same, whichever rank has it, and a -100 nothing.",
     control=unpadded,
     ranks=2,
 )
@@ -192,7 +194,8 @@ def uneven_micro_batches(answer: Answer, draw: Draw) -> Any:
 
 @shared_step.case(
     "a gradient that is too long",
-    cause="Clip once, after the last backward pass and before the step, when the gradient has its true size.",
+    cause="It works when `max_norm` is large, but not when the gradient has to be clipped. Clipping "
+    "applies once, to the whole averaged gradient, before the step.",
     control=uneven_micro_batches,
     ranks=2,
 )
@@ -202,7 +205,8 @@ def clipping(answer: Answer, draw: Draw) -> Any:
 
 @shared_step.case(
     "two steps",
-    cause="Something of the first step is left over in the second.",
+    cause="One step works, but a second one does not. No step may use the gradient of the step before it, "
+    "while the optimizer's state carries on.",
     control=uneven_micro_batches,
     ranks=2,
 )
@@ -212,7 +216,8 @@ def second_step(answer: Answer, draw: Draw) -> Any:
 
 @shared_step.case(
     "micro-batches, and a whole rank, with no real target",
-    cause="A micro-batch with no real target should add nothing. Its mean is 0 / 0, and 0 times NaN is NaN.",
+    cause="It goes wrong when a micro-batch, or a whole rank, has no real target. That adds nothing to "
+    "the loss or the gradient. A mean over no targets is NaN, and so is 0 times NaN.",
     control=uneven_micro_batches,
     ranks=2,
 )
@@ -316,7 +321,9 @@ def _restore(answer: Answer, path: Path, recipe: dict[str, Any]) -> tuple[Any, A
     require(after == before, "touches_file", "You change or remove the file. It may be somebody's only copy.")
     require(given == recipe, "changed_input", "You change the recipe that you are given.")
     if isinstance(result, ValueError):
-        message = "You refuse the checkpoint after loading from it. Compare first, and load last."
+        message = (
+            "You raise ValueError after loading from the checkpoint. Check everything first, and load last."
+        )
         require(_state(model, optimizer) == fresh, "loads_then_refuses", message)
     return result, _state(model, optimizer)
 
@@ -389,7 +396,8 @@ def none_added(answer: Answer, draw: Draw) -> Any:
 
 @restore_run.case(
     "a setting whose value is a list",
-    cause="A setting may be a list, which cannot be put in a set. Compare the values name by name.",
+    cause="It goes wrong when a setting's value is a list. A list can be compared, but cannot be put in a "
+    "set.",
     control=setting_added,
     explains_crash=True,
 )
@@ -399,7 +407,8 @@ def list_added(answer: Answer, draw: Draw) -> Any:
 
 @restore_run.case(
     "files that cannot be read",
-    cause="`torch.load` raises many kinds of error, depending on the damage. Turn each into a ValueError.",
+    cause="An unreadable file gives an error that is not a ValueError. `torch.load` raises many kinds, "
+    "depending on the damage.",
     control=same_recipe,
     explains_crash=True,
 )
@@ -416,7 +425,7 @@ def damaged_file(answer: Answer, draw: Draw) -> Any:
 
 @restore_run.case(
     "a file that holds only a model's state dict",
-    cause="A file that lacks one of the four keys cannot be read as a checkpoint, and needs a ValueError.",
+    cause="A file that lacks one of the four keys gives an error that is not a ValueError.",
     control=damaged_file,
     explains_crash=True,
 )
@@ -426,4 +435,21 @@ def other_file(answer: Answer, draw: Draw) -> Any:
         result, _ = _restore(answer, path, RECIPE)
     message = "Some other file is taken for a new run, whose first save would overwrite it."
     require(isinstance(result, ValueError), "starts_over", message)
+    return "refused"
+
+
+@restore_run.case(
+    "files that lack just one of the keys",
+    cause="A file that lacks just one of the four keys gives an error that is not a ValueError.",
+    control=other_file,
+    explains_crash=True,
+)
+def one_key_missing(answer: Answer, draw: Draw) -> Any:
+    with _saved_run(draw) as (path, _):
+        whole = torch.load(path)
+        for key in whole:
+            torch.save({name: value for name, value in whole.items() if name != key}, path)
+            result, _ = _restore(answer, path, RECIPE)
+            message = f'A file that lacks "{key}" is accepted. It should raise ValueError.'
+            require(isinstance(result, ValueError), "one_key_missing", message)
     return "refused"

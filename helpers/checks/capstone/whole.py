@@ -206,7 +206,8 @@ def fresh_run(answer: Answer, draw: Draw) -> Any:
 
 @train_job.case(
     "seven rows for three ranks, with two micro-batches each",
-    cause="The result should not depend on how the batch is cut, also where it does not divide.",
+    cause="Eight rows on two ranks work, but seven rows on three ranks, in two micro-batches each, do "
+    "not. The result should not depend on how the batch is cut.",
     control=fresh_run,
     ranks=3,
 )
@@ -237,7 +238,8 @@ def checkpoints(answer: Answer, draw: Draw) -> Any:
 
 @train_job.case(
     "a power cut in the fourth step, and a new launch with another `accumulate`",
-    cause="A resumed run should take the steps after its checkpoint, just as an unbroken run takes them.",
+    cause="A fresh run works, but a resumed one does not. It should take the steps after its checkpoint "
+    "just as an unbroken run takes them, and return only their losses.",
     control=fresh_run,
     ranks=2,
 )
@@ -248,7 +250,8 @@ def resumed(answer: Answer, draw: Draw) -> Any:
 
 @train_job.case(
     "a run that is already finished",
-    cause="A finished run should be loaded, take no step, and return an empty list.",
+    cause="It goes wrong when the run is finished already. Such a run is loaded, takes no step, and "
+    "returns an empty list.",
     control=resumed,
     explains_crash=True,
     ranks=2,
@@ -271,7 +274,10 @@ def with_dropout(answer: Answer, draw: Draw) -> Any:
         "The `hash` of a string differs from one process to the next, so a resumed run gets other seeds."
     )
     require(torch.equal(weights, expected) or not whole.hashed_text, "seeds_by_hash", message)
-    message = "With dropout, a resumed run ends with other weights than an unbroken one. What seeds a step?"
+    message = (
+        "With dropout, a resumed run ends with other weights than an unbroken one. A step's masks must be "
+        "the same in whichever launch takes it."
+    )
     require(torch.equal(weights, expected), "dropout_not_resumed", message)
     require(masks[0] != masks[1], "ranks_share_masks", "All ranks draw the same dropout masks.")
     message = (
