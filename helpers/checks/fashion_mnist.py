@@ -369,6 +369,7 @@ def slipped_clipping(
 
 train_cnn = Exercise(
     reference.train_cnn,
+    multithreaded=True,
     seconds=300,
     compared=False,
     hints=[

@@ -125,7 +125,7 @@ def _iterator_is_reused(node: ast.AST) -> Iterator[Edit]:
 
 
 def _iterated_arguments(function: ast.FunctionDef) -> list[str]:
-    looped = [n.iter for n in ast.walk(function) if isinstance(n, ast.For | ast.comprehension)]
+    looped: list[ast.AST] = [n.iter for n in ast.walk(function) if isinstance(n, ast.For | ast.comprehension)]
     looped += [n for n in ast.walk(function) if called_name(n) in ("list", "sum", "max", "sorted", "tuple")]
     names = {n.id for loop in looped for n in ast.walk(loop) if isinstance(n, ast.Name)}
     return [argument.arg for argument in function.args.args if argument.arg in names - {"self"}]

@@ -18,6 +18,7 @@ Calls = list[dict[str, Tensor]]
 
 make_leveller = Exercise(
     reference.make_leveller,
+    traced=True,
     compared=False,
     mutates=True,
     seconds=90,
