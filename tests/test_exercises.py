@@ -79,7 +79,7 @@ def test_the_solution_passes(name, monkeypatch):
     assert result.passed, result.feedback
 
 
-MAY_PRINT = [n for n in NAMES if not find_exercise(n).traced and not isinstance(find_exercise(n), Prediction)]
+MAY_PRINT = [n for n in NAMES if not find_exercise(n).debugging_counts and not isinstance(find_exercise(n), Prediction)]
 
 
 @pytest.mark.parametrize("name", [case(name, "") for name in MAY_PRINT])
@@ -90,7 +90,7 @@ def test_the_solution_passes_when_it_prints_its_arguments_and_results(name, monk
     assert result.passed, result.feedback
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if find_exercise(name).traced])
+@pytest.mark.parametrize("name", [name for name in NAMES if find_exercise(name).debugging_counts])
 def test_where_prints_count_the_prompt_says_so(name):
     assert "print" in cells_of("labs", name)[f"prompt-{name}"]
 

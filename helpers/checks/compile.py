@@ -181,7 +181,7 @@ def strips_characters(model: nn.Module, checkpoint: dict[str, Tensor]) -> None:
 
 limit_and_score = Exercise(
     reference.limit_and_score,
-    traced=True,
+    debugging_counts=True,
     seconds=COMPILE_SECONDS,
     hints=[
         "In three places, Python needs to know something that only a tensor's values can tell it.",
@@ -303,7 +303,7 @@ def slipped_score(slip: str, x: Tensor, limit: float) -> Tensor:
 
 FadeIn = Exercise(
     reference.FadeIn,
-    traced=True,
+    debugging_counts=True,
     seconds=COMPILE_SECONDS,
     hints=[
         "Compile it with a `GraphCounter` and `torch._logging.set_logs(recompiles=True)`. Which guard fails?",

@@ -19,8 +19,8 @@ SHARE_FOR_A_SECOND_TRY = 0.2
 
 COUNTS_HERE = Cause(
     "debugging_counts",
-    "This case passes without your prints and asserts. In this exercise they count, since your code is "
-    "compiled or exported with them. Take them out.",
+    "This case passes without your prints and asserts. In this exercise they count, as its prompt says. "
+    "Take them out.",
 )
 CHANGES_THE_RESULT = Cause(
     "debugging_changes_result",
@@ -44,7 +44,7 @@ class Attempt:
 
     def __init__(self, exercise: Exercise, answer: Callable[..., Any], stage: Stage) -> None:
         self.exercise, self.answer = exercise, answer
-        self.compiles = uses_compile(answer) and not exercise.traced
+        self.compiles = uses_compile(answer) and not exercise.debugging_counts
         self.notes: list[str] = []
         self._stage = stage
         self._contestant = replace(stage.contestant(answer, trusted=False), eager=self.compiles)
@@ -89,7 +89,7 @@ class Attempt:
             return plain
         if plain.actual.kind == "raised" and looks_like_a_typo(plain.actual.value or ""):
             return written  # What was taken for debugging is needed.
-        if self.exercise.traced:
+        if self.exercise.debugging_counts:
             return _blamed(written, COUNTS_HERE) if plain.passed else plain
         if outcome.kind == "timed_out":
             if plain.actual.kind == "timed_out":

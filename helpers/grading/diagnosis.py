@@ -51,7 +51,8 @@ def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple
     pattern = arithmetic_pattern([trial.difference for trial in trials if trial.difference])
     is_bare = first.difference and not slip and not seen
     unused = unused_argument(answer, reference, calls, only_objects=False) if is_bare else None
-    return _joined(isolated, seen, pattern, slip, unused), bool(slip)
+    symptom = None if isolated and (slip or pattern) else seen or pattern
+    return _joined(isolated, symptom, slip, unused), bool(slip)
 
 
 def _joined(*causes: Cause | None) -> Cause | None:

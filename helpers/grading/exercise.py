@@ -40,7 +40,7 @@ class Exercise:
     `annotate`: the annotations are the learner's to write, so the starter has none, and no decorators.
     `needs`: names in `helpers.tools.TOOLS`. Without them, the verdict is "unavailable".
     `isolated`: the answer runs in a process of its own, because a mistake in it can crash one.
-    `traced`: the answer is compiled or exported, so its debugging counts. The prompt must say so.
+    `debugging_counts`: a print really breaks the answer, as when it is compiled. The prompt must say so.
     `multithreaded`: the cases are heavy enough to need every core that is free. Others get one thread.
     """
 
@@ -56,7 +56,7 @@ class Exercise:
         annotate: bool = False,
         needs: Sequence[str] = (),
         isolated: bool = False,
-        traced: bool = False,
+        debugging_counts: bool = False,
         multithreaded: bool = False,
     ) -> None:
         self.reference = reference
@@ -69,7 +69,7 @@ class Exercise:
         self.annotate = annotate
         self.needs = tuple(needs)
         self.isolated = isolated
-        self.traced = traced
+        self.debugging_counts = debugging_counts
         self.multithreaded = multithreaded
         self.cases: list[Case] = []
         self.twins: list[Twin] = []

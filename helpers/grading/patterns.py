@@ -43,11 +43,14 @@ def observe(difference: Difference) -> str:
     if pair is None or wrong is None or not wrong.any():
         return _observe_structure(difference.expected, difference.actual)
     expected, actual = pair
-    label = next((f" of the {step}" for step in map(str, difference.path) if step.startswith("gradient")), "")
+    is_gradient = any("gradient" in str(step) for step in difference.path)
+    label = " for the gradient" * is_gradient
     if (actual.isnan() & wrong).any():
         return f"There is a NaN among your values{label}. 0 / 0, inf - inf and 0 × inf all give one."
     if (actual.isinf() & wrong).any():
         return f"There is an infinity among your values{label}, as from an overflow or a division by zero."
+    if is_gradient and not actual.any():
+        return "The gradient is all zero. `round`, `floor`, `sign` and a saturated `clamp` all have a slope of 0."
     if not actual.any():
         moved = next((step[10:] for step in map(str, difference.path) if step.startswith("change in ")), "")
         return (

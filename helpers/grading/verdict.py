@@ -22,11 +22,7 @@ from helpers.grading.trial import Trial
 from helpers.work_limit import MachineBusyError
 
 STATUSES: dict[str, Status] = {"raised": "crashed", "timed_out": "timed_out"}
-UNDIAGNOSED = {
-    "crashed": "Your answer raised an error.",
-    "timed_out": "Your answer did not finish. It needs far more work than the reference, or it never ends.",
-    "wrong": "Your result differs from the expected one.",
-}
+UNFINISHED = "Your answer did not finish. It needs far more work than the reference, or it never ends."
 COMPILED = "Your answer uses `torch.compile`. Take that off for the check: it can hide what went wrong."
 
 # What the reference and the twins do with a case and a seed never changes.
@@ -106,7 +102,7 @@ def _grade(attempt: Attempt, stage: Stage, seed: int, diagnosed: bool) -> Result
     if first := next((trial for trial in trials if not trial.passed), None):
         status = STATUSES.get(first.actual.kind, "wrong")
         if not diagnosed:
-            return Result(exercise.name, status, UNDIAGNOSED[status], None, evidence_of(first), *score, notes)
+            return Result(exercise.name, status, "", None, evidence_of(first), *score, notes)
         notes += (COMPILED,) * (attempt.compiles and status != "wrong")
         return Result(exercise.name, status, *_explain(attempt, trials, first, rehearse), *score, notes)
     if not any(map(_could_fail, trials)):
@@ -125,12 +121,20 @@ def _explain(
     cause, is_settled = (
         (first.actual.cause, True) if first.is_explained else diagnose(attempt, trials, replay)
     )
-    sentences = [cause.message if cause else UNDIAGNOSED[STATUSES.get(first.actual.kind, "wrong")]]
-    evidence = [evidence_of(first)]
-    if not (cause and is_settled):
-        sentences += [observe(first.difference)] if first.difference else []
-        evidence += leads_for(attempt, trials)
-    return " ".join(sentences).strip(), cause.id if cause else None, "\n".join(evidence)
+    leads = [] if cause and is_settled else leads_for(attempt, trials)
+    evidence = "\n".join([evidence_of(first), *leads])
+    if cause:
+        return cause.message, cause.id, evidence
+    if first.actual.kind == "timed_out":
+        return UNFINISHED, None, evidence
+    fails = "raises an error" if first.actual.kind == "raised" else "gives another result than expected"
+    so_far = "" if first is trials[0] else "passes the plainer cases, but "
+    observation = observe(first.difference) if first.difference else ""
+    return (
+        f"Your answer {so_far}{fails} in this case: {first.case.title}. {observation}".strip(),
+        None,
+        evidence,
+    )
 
 
 def _require_available(outcome: Outcome) -> None:

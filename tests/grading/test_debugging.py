@@ -174,7 +174,7 @@ def test_debugging_that_is_too_slow_is_left_out(define):
 
 
 def test_where_the_answer_is_traced_its_debugging_counts(define):
-    exercise = Exercise(negate, traced=True)
+    exercise = Exercise(negate, debugging_counts=True)
     exercise.case("no values")(lambda answer, draw: answer(draw(3).to("meta")).shape)
     result = grade(exercise, define("negate", "def negate(x):\n    print(x.sum().item())\n    return -x"))
     assert (result.status, result.mistake) == ("crashed", "debugging_counts")

@@ -21,7 +21,7 @@ _names = (f"check::gate_{number}" for number in itertools.count())
 
 register_gate = Exercise(
     reference.register_gate,
-    traced=True,
+    debugging_counts=True,
     seconds=60,
     hints=[
         "There are three registrations, as in the lesson, and all can happen inside this function. Check "

@@ -18,7 +18,7 @@ Calls = list[dict[str, Tensor]]
 
 make_leveller = Exercise(
     reference.make_leveller,
-    traced=True,
+    debugging_counts=True,
     compared=False,
     mutates=True,
     seconds=90,

@@ -24,7 +24,7 @@ FIXED_BATCH = {
 
 PaddedPool = Exercise(
     reference.PaddedPool,
-    traced=True,
+    debugging_counts=True,
     seconds=EXPORT_SECONDS,
     hints=[
         "The loop fixes the batch size, and the `if` and the slice ask for values. Work on all rows at once.",
@@ -181,7 +181,7 @@ PaddedPool.slips(
 
 EarlyExit = Exercise(
     reference.EarlyExit,
-    traced=True,
+    debugging_counts=True,
     seconds=EXPORT_SECONDS,
     compared=False,
     hints=[

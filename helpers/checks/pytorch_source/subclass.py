@@ -15,6 +15,7 @@ from helpers.reference import pytorch_source as reference
 N = 23
 Diagonal = Exercise(
     reference.Diagonal,
+    debugging_counts=True,
     seconds=30,
     hints=[
         "Start from the lesson's `Constant`, and get the fallback right first. Print `func` to see what `@` "

@@ -92,7 +92,7 @@ def accept(
     require(is_same, "not_normalised", message)
     message = "The model runs with gradient recording on, which keeps activations for nothing."
     require(not model.recorded_gradients, "records_gradients", message)
-    labels, wanted = reply.get("labels"), model(given).argmax(1).tolist()
+    labels, wanted = reply.get("labels"), model(expected).argmax(1).tolist()
     message = '"labels" must be a list of plain ints, even for one image.'
     are_ints = isinstance(labels, list) and all(type(label) is int for label in labels)
     require(are_ints, "labels_not_ints", message, f"yours {reply}")
