@@ -196,7 +196,7 @@ def _judge_split_layer(
         require(name != "x" or not _close(found, wanted + (ranks - 1) * grad_out), "sums_residual", message)
         message = f"The gradient of `{name}` is {ranks} times too small, which is the size of the group."
         require(not _close(found, wanted / ranks), "divides_gradient", message)
-        message = f"The output is right, but the gradient of `{name}` is not.{_about(group)}"
+        message = f"The output is right, but the gradient of `{name}` is not. {_about(group)}".strip()
         require(False, "wrong_gradient", message)
     allowed = round(2 * expected.nbytes * (ranks - 1) / ranks)
     for name, traffic in (("forward", forward), ("backward", backward)):

@@ -30,7 +30,7 @@ def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple
         return seen or _isolated_cause(first, trials), True
     twins = _Twins(attempt.exercise.twins, trials, replay)
     if twin := twins.alike_throughout():
-        return twin.cause, True
+        return _joined(twin.cause, locate_slip(attempt, trials, thorough=False)), True
     calls = first.suspect_calls
     isolated = _isolated_cause(first, trials)
     ignored = unused_argument(answer, reference, calls, only_objects=True)

@@ -102,7 +102,8 @@ def _observe_places(wrong: Tensor) -> str:
     rows = wrong.reshape(len(wrong), -1).any(1).nonzero().flatten().tolist()
     if len(wrong) > 2 and rows in ([0], [len(wrong) - 1]):
         return f"Only the {'last' if rows[0] else 'first'} {'row' if wrong.ndim > 1 else 'value'} is wrong."
-    return f"Of your {wrong.numel()} values, {int((~wrong).sum())} are right."
+    right = int((~wrong).sum())
+    return f"Of your {wrong.numel()} values, {right} are right." if 4 * right >= wrong.numel() else ""
 
 
 def _observe_structure(expected: object, actual: object) -> str:

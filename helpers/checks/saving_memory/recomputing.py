@@ -195,11 +195,12 @@ def dropout(answer: Answer, draw: Draw) -> object:
 
 
 @Recompute.case(
-    "dropout in two calls in a row",
-    cause="Dropout works in one call, and not in two. "
+    "dropout in three calls in a row, two with one module",
+    cause="Dropout works in one call, and not in several. "
     "Each call needs its own random state, on its own `ctx`.",
     control=dropout,
 )
 def dropout_twice(answer: Answer, draw: Draw) -> object:
-    modules: list[nn.Module] = [_mlp(nn.Dropout(0.4)), _mlp(nn.Dropout(0.4))]
+    shared = _mlp(nn.Dropout(0.4))
+    modules: list[nn.Module] = [shared, _mlp(nn.Dropout(0.4)), shared]
     return _observe(answer, draw, modules, draw(9, 4).requires_grad_())
