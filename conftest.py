@@ -18,7 +18,10 @@ seconds: Counter = Counter()
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    is_excused = any(lack in str(report.longrepr) for lack in ("GPU", "the right to make network namespaces"))
+    is_excused = any(
+        lack in str(report.longrepr)
+        for lack in ("GPU", "the right to make network namespaces", "cannot confine with")
+    )
     if os.environ.get("COURSE_STRICT") and report.skipped and not is_excused:
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped under COURSE_STRICT: {report.longrepr}"

@@ -24,6 +24,9 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Lab = Annotated[str | None, typer.Option(metavar="NN", help="The lab's number.")]
 Private = Annotated[Path | None, typer.Option(metavar="FILE", help="A Python file of your own exercises.")]
+AllowRead = Annotated[
+    list[Path] | None, typer.Option(metavar="PATH", help="A further file or folder that the code may read.")
+]
 BAD_INPUT = 2
 SWITCHES = ("--no-browser", "--allow-root", "--debug")
 
@@ -78,6 +81,8 @@ def sync(directory: Annotated[Path | None, typer.Argument(metavar="[DIR]")] = No
     typer.echo(f"Workspace {folder}: {len(report.added)} added, {updated} updated.")
     for name in report.updated:
         typer.echo(f"  updated {name}")
+    if report.replaced:
+        typer.echo(f"  The versions that were delivered before are in {folder / workspace.REPLACED}")
     for name, merge in report.merged.items():
         backup = report.backups.get(name)
         typer.echo(f"  merged {name}" + (f", after a backup to {backup}" if backup else ""))
@@ -106,16 +111,27 @@ def reset(
 
 
 @app.command()
-def check(file: Path, as_json: AsJson = False, lab: Lab = None, exercises: Private = None) -> None:
+def check(
+    file: Path,
+    as_json: AsJson = False,
+    lab: Lab = None,
+    exercises: Private = None,
+    allow_read: AllowRead = None,
+) -> None:
     """Grade one lab in a clean process. Exits with 0 only if every exercise passes."""
     from helpers.classroom.assignment import AssignmentError, make_assignment
     from helpers.classroom.limits import Limits
+    from helpers.classroom.preparation import sandbox_for
     from helpers.classroom.runner import grade_submission
-    from helpers.classroom.submission import SubmissionError, parse_submission, read_lab
+    from helpers.classroom.submission import SubmissionError, read_submission
 
     with _reported(SubmissionError, UnknownLabError, AssignmentError):
         assignment = make_assignment(find_lab(lab) if lab else None, exercises) if lab or exercises else None
-        report = grade_submission(parse_submission(str(file), read_lab(file), assignment), Limits())
+        submission = read_submission(file, assignment)
+        sandbox = sandbox_for(submission.assignment, allow_read or [])
+        report = grade_submission(submission, sandbox, Limits())
+    if not sandbox.confines:
+        typer.echo("This system cannot confine the code, so it ran with access to your files.", err=True)
     folder = file.resolve().parent
     if not exercises and folder.name == "labs" and workspace.enclosing(folder) and not records.switched_off():
         try:
@@ -148,8 +164,12 @@ def grade(
     exercise_seconds: Annotated[float | None, typer.Option(min=0.1, help="The same, on an exercise.")] = None,
     memory_mb: Annotated[int, typer.Option(min=512, help="The limit on a submission's memory.")] = 4096,
     output_mb: Annotated[int, typer.Option(min=1, help="Output beyond this is discarded.")] = 1,
+    allow_read: AllowRead = None,
+    unconfined: Annotated[
+        bool, typer.Option("--unconfined", help="For a container or a virtual machine with nothing of yours.")
+    ] = False,
 ) -> None:
-    """Grade a class. This runs the students' code, and is no sandbox."""
+    """Grade a class. Each submission runs confined to a scratch folder, with no network."""
     if not (lab or exercises):
         raise typer.BadParameter("Say what to grade, with --lab NN or --exercises FILE.")
     if not (path or gradescope):
@@ -160,21 +180,29 @@ def grade(
     from helpers.classroom.command import grade_and_report
     from helpers.classroom.gradebook import GradebookError
     from helpers.classroom.limits import Limits
-    from helpers.classroom.marking import Marker
     from helpers.classroom.submission import SubmissionError
 
     with _reported(SubmissionError, UnknownLabError, AssignmentError, GradebookError, ImportError):
         assignment = make_assignment(find_lab(lab) if lab else None, exercises)
-        marker = Marker(
-            assignment, Limits(cell_seconds, exercise_seconds, memory_mb, output_mb), partial_credit
-        )
+        limits = Limits(cell_seconds, exercise_seconds, memory_mb, output_mb)
         if gradescope:
             from helpers.classroom.gradescope import write_autograder
 
-            write_autograder(gradescope, marker)
+            write_autograder(gradescope, assignment, limits, partial_credit)
             typer.echo(f"Wrote {gradescope}. In Gradescope, give its container at least 2 GB of memory.")
         if path:
-            grade_and_report(path, marker, out, jobs, gradebook, column)
+            grade_and_report(
+                path,
+                assignment,
+                out,
+                limits=limits,
+                partial_credit=partial_credit,
+                jobs=jobs,
+                gradebook=gradebook,
+                column=column,
+                allow_read=allow_read or [],
+                confined=not unconfined,
+            )
 
 
 @app.command()

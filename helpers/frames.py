@@ -14,6 +14,7 @@ LIBRARIES = (
     *site.getsitepackages(),
     site.getusersitepackages(),
     str(PACKAGE),
+    str(PACKAGE.resolve()),
     "<frozen ",
 )
 FRAMES_SHOWN = 4

@@ -53,6 +53,15 @@ def merge(ancestor: bytes, learners: bytes, courses: bytes) -> Merge:
     return result
 
 
+def loses_text(old: bytes, new: bytes) -> bool:
+    """Whether a cell of `old` has text that no cell of `new` has."""
+    try:
+        before, after = ({_text(cell) for cell in _read(content)[1].values()} for content in (old, new))
+    except UnmergeableError:
+        return old != new
+    return not before <= after
+
+
 def _read(content: bytes) -> tuple[dict[str, Any], dict[str, Cell]]:
     """The cells by id. One with no id, or with the id of an earlier one, is given a new one."""
     try:

@@ -8,11 +8,14 @@ import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
@@ -32,7 +35,11 @@ _starting = threading.Lock()
 if sys.platform == "linux":
     from multiprocessing import forkserver
 
-    # A forked copy of this process cannot wait on our fork server, so it has to start its own.
+    _servers: dict[bool, forkserver.ForkServer] = defaultdict(forkserver.ForkServer)
+    """A child can read the environment that its server began with, so restricted children get their own."""
+
+    # A forked copy of this process cannot wait on our fork servers, so it has to start its own.
+    os.register_at_fork(after_in_child=_servers.clear)
     os.register_at_fork(after_in_child=forkserver._forkserver.__init__)  # type: ignore[misc]
 
 
@@ -42,34 +49,50 @@ def start_method() -> str:
 
 
 def start(
-    target: Callable[..., None], *args: Any, scratch: Path, name: str, preload: Sequence[str] = ()
+    target: Callable[..., None],
+    *args: Any,
+    scratch: Path,
+    name: str,
+    preload: Sequence[str] = (),
+    environment: Mapping[str, str] | None = None,
+    first: Callable[[], None] | None = None,
 ) -> tuple[BaseProcess, Connection]:
     """Run `target(pipe, *args)` in a child that writes to `name`.out and `name`.err in `scratch`.
 
-    `preload` names further modules for the fork server to import, if it has not started yet.
+    `preload` names further modules for the fork server to import, if it has not started yet. With an
+    `environment`, the child can learn no other variable. `first` runs in it while it has a single thread.
     """
-    context: Any = multiprocessing.get_context(start_method())
-    if start_method() == "forkserver":
-        context.set_forkserver_preload([*PRELOADED, *preload])
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_child, args=(target, theirs, args, dict(os.environ), scratch, name))
-    with _starting:
+    with _starting, ExitStack() as restore:
+        context: Any = multiprocessing.get_context(start_method())
+        variables = dict(os.environ if environment is None else environment)
+        ours, theirs = context.Pipe()
+        restore.callback(theirs.close)
+        process = context.Process(target=_child, args=(target, theirs, args, variables, scratch, name, first))
+        if sys.platform == "linux" and start_method() == "forkserver":
+            server = _servers[environment is not None]
+            server.set_forkserver_preload([*PRELOADED, *preload])
+            restore.enter_context(
+                patch.object(forkserver, "connect_to_new_process", server.connect_to_new_process)
+            )
         # Otherwise the child would run the parent's script again, and need a main guard in it.
-        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        restore.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
+        sys.modules["__main__"] = types.ModuleType("__main__")
         # A pool's worker may have no children, lest they be orphaned. Ours end with their parent.
         current = multiprocessing.current_process()
-        was_daemon, current.daemon = current.daemon, False
+        restore.callback(setattr, current, "daemon", current.daemon)
+        current.daemon = False
         # A new interpreter must not import a `helpers` or a `random.py` that lies in the current folder.
-        was_safe = "PYTHONSAFEPATH" in os.environ
-        os.environ.setdefault("PYTHONSAFEPATH", "1")
-        try:
-            process.start()
-        finally:
-            if not was_safe:
-                del os.environ["PYTHONSAFEPATH"]
-            sys.modules["__main__"], current.daemon = main, was_daemon
-            theirs.close()
+        restore.callback(_set_environment, dict(os.environ))
+        _set_environment({"PYTHONSAFEPATH": "1"} | variables)
+        process.start()
     return process, ours
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    """Changes only what differs, since another thread may be reading the rest."""
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in variables.items() if os.environ.get(name) != value})
 
 
 def end(process: BaseProcess) -> None:
@@ -120,13 +143,12 @@ def _child(
     environment: dict[str, str],
     scratch: Path,
     name: str,
+    first: Callable[[], None] | None,
 ) -> None:
     # The parent decides what an interrupt means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     # A forked child has the server's environment and start method, which are not the caller's.
-    os.environ.clear()
-    os.environ.update(environment)
+    _set_environment(environment)
     multiprocessing.set_start_method(None, force=True)
     for descriptor, suffix in ((1, "out"), (2, "err")):
         os.dup2(os.open(scratch / f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
@@ -134,6 +156,9 @@ def _child(
         open(descriptor, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
         for descriptor in (1, 2)
     )
+    if first:
+        first()
+    threading.Thread(target=_die_with_parent, args=(scratch,), daemon=True).start()
     target(pipe, *args)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 SAMPLE_SECONDS = 0.5
 WORKING_FLAT_OUT = 0.8
 PROBE_ROUNDS = 60_000
+PROBES = 5
 BACKSTOP_FACTOR = 20
 LEAST_BACKSTOP_SECONDS = 60
 
@@ -54,6 +55,10 @@ class WorkLimit:
                 "Close other programs, and check again."
             )
         return False
+
+
+def machine_is_quiet() -> bool:
+    return sum(free_share_of_a_core() for _ in range(PROBES)) >= WORKING_FLAT_OUT * PROBES
 
 
 def free_share_of_a_core() -> float:

@@ -13,11 +13,12 @@ from filelock import FileLock
 
 from helpers.curriculum import PACKAGE, START_HERE, Chapter
 from helpers.files import write_atomically
-from helpers.merging import Merge, UnmergeableError, merge
+from helpers.merging import Merge, UnmergeableError, loses_text, merge
 
 FOLDERS = ("notebooks", "labs", "solutions")
 STATE = ".course"
 BACKUPS = "backups"
+REPLACED = "backups/delivered"
 MANIFEST_FORMAT = 1
 
 
@@ -34,6 +35,8 @@ class SyncReport:
     reasons: dict[str, str] = field(default_factory=dict)
     merged: dict[str, Merge] = field(default_factory=dict)
     backups: dict[str, Path] = field(default_factory=dict)
+    replaced: list[str] = field(default_factory=list)
+    """Files whose earlier delivery went to REPLACED."""
 
 
 def material() -> Path:
@@ -73,7 +76,7 @@ def sync(workspace: Path) -> SyncReport:
         for original in sorted(path for folder in FOLDERS for path in (source / folder).glob("*.ipynb")):
             name, content = original.relative_to(source).as_posix(), original.read_bytes()
             if _update(workspace, name, content, delivered.get(name), report):
-                _record(workspace, name, content, delivered)
+                report.replaced += [name] * _record(workspace, name, content, delivered)
     return report
 
 
@@ -85,7 +88,7 @@ def reset(workspace: Path, chapter: Chapter) -> Path | None:
     content, target = (material() / name).read_bytes(), workspace / name
     with _deliveries(workspace) as delivered:
         current = target.read_bytes() if target.exists() else content
-        backup = _back_up(workspace, name, current) if current != content else None
+        backup = _back_up(workspace / BACKUPS, name, current) if current != content else None
         write_atomically(target, content)
         _record(workspace, name, content, delivered)
     return backup
@@ -98,6 +101,8 @@ def _update(workspace: Path, name: str, content: bytes, last_digest: str | None,
     if current == content or (current is not None and last_digest == _digest(content)):
         return True
     if current is None or _digest(current) == last_digest:
+        if current is not None and not (ancestor.exists() and ancestor.read_bytes() == current):
+            write_atomically(ancestor, current)  # So that `_record` keeps it.
         write_atomically(target, content)
         (report.added if current is None else report.updated).append(name)
         return True
@@ -110,23 +115,31 @@ def _update(workspace: Path, name: str, content: bytes, last_digest: str | None,
         report.reasons[name] = str(error)
         return False
     if merged.content != current:
-        report.backups[name] = _back_up(workspace, name, current)
+        report.backups[name] = _back_up(workspace / BACKUPS, name, current)
         write_atomically(target, merged.content)
     if merged.content != current or merged.conflicts:
         report.merged[name] = merged
     return True
 
 
-def _record(workspace: Path, name: str, content: bytes, delivered: dict[str, str]) -> None:
-    """The delivered text is the common ancestor that the next merge needs."""
+def _record(workspace: Path, name: str, content: bytes, delivered: dict[str, str]) -> bool:
+    """The delivered text is the common ancestor that the next merge needs. Returns whether one was backed up.
+
+    A learner may have typed into the checkout's own file, so a delivery may be an answer's last copy.
+    """
     ancestor = workspace / STATE / "delivered" / name
-    if delivered.get(name) != _digest(content) or not ancestor.exists():
+    earlier = ancestor.read_bytes() if ancestor.exists() else None
+    is_kept = earlier is not None and earlier != content and loses_text(earlier, content)
+    if earlier is not None and is_kept:
+        _back_up(workspace / REPLACED, name, earlier)
+    if earlier != content:
         write_atomically(ancestor, content)
     delivered[name] = _digest(content)
+    return is_kept
 
 
-def _back_up(workspace: Path, name: str, content: bytes) -> Path:
-    stem = workspace / BACKUPS / name.removesuffix(".ipynb")
+def _back_up(folder: Path, name: str, content: bytes) -> Path:
+    stem = folder / name.removesuffix(".ipynb")
     candidates = (stem.with_name(f"{stem.name}.{number}.ipynb") for number in itertools.count(1))
     backup = next(path for path in candidates if not path.exists())
     write_atomically(backup, content)

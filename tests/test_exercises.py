@@ -79,7 +79,9 @@ def test_the_solution_passes(name, monkeypatch):
     assert result.passed, result.feedback
 
 
-MAY_PRINT = [n for n in NAMES if not find_exercise(n).debugging_counts and not isinstance(find_exercise(n), Prediction)]
+MAY_PRINT = [
+    n for n in NAMES if not find_exercise(n).debugging_counts and not isinstance(find_exercise(n), Prediction)
+]
 
 
 @pytest.mark.parametrize("name", [case(name, "") for name in MAY_PRINT])

@@ -121,3 +121,21 @@ def test_the_first_format_of_a_workspace_opens_whole(learner, course):
     chapters = json.loads(course("status", "--json").stdout)["chapters"]
     passed = [e["name"] for chapter in chapters for e in chapter["exercises"] if e["status"] == "passed"]
     assert passed == ["softmax"]
+
+
+@pytest.mark.parametrize(
+    "meanwhile", ["nothing", "another edit", "the copy is deleted", "reset", "no ancestor"]
+)
+def test_an_answer_typed_into_the_checkout_outlives_its_discarding(updated, tmp_path, course, meanwhile):
+    checkout = tmp_path / "release" / LAB
+    (updated / LAB).write_bytes(notebook(a="typo", b="mine") if meanwhile == "another edit" else FIRST)
+    checkout.write_bytes(notebook(a="typo", b="typed in the checkout"))
+    workspace.sync(updated)
+    checkout.write_bytes(FIRST)
+    if meanwhile == "the copy is deleted":
+        (updated / LAB).unlink()
+    if meanwhile == "no ancestor":
+        shutil.rmtree(updated / ".course" / "delivered")
+    said = course(*["reset", "09"] if meanwhile == "reset" else ["sync"]).stdout
+    assert any(b"typed in the checkout" in path.read_bytes() for path in updated.glob("backups/**/*.ipynb"))
+    assert "backups" in said

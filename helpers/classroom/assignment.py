@@ -1,10 +1,13 @@
 """What is graded: a lab's exercises, an instructor's private ones, or both."""
 
 import json
-import runpy
+import linecache
+import sys
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import decode_source
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from helpers import workspace
@@ -24,6 +27,12 @@ class Assignment:
     chapter: Chapter | None
     private_file: Path | None = None
     private_names: tuple[str, ...] = ()
+    private_source: str = ""
+    """A confined process gets this text, and cannot open the file."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A confined process cannot read the lab, so its first cell goes along."""
+        return {**vars(self), "setup": self.setup, "_lab_cells": []}
 
     @property
     def exercises(self) -> list[str]:
@@ -33,7 +42,7 @@ class Assignment:
     def title(self) -> str:
         return f"lab {self.chapter.number:02d}" if self.chapter else "the private exercises"
 
-    @property
+    @cached_property
     def setup(self) -> str:
         """The lab's first cell, which holds its imports."""
         return "".join(next((cell["source"] for cell in self._lab_cells if cell["id"] == "setup"), ""))
@@ -58,7 +67,13 @@ def make_assignment(chapter: Chapter | None, private_file: Path | None) -> Assig
         return Assignment(chapter)
     from helpers.grading import grade
 
-    exercises = load_private(private_file)
+    if not private_file.is_file():
+        raise AssignmentError(f"There is no file {private_file}.")
+    try:
+        source = decode_source(private_file.read_bytes())
+    except (SyntaxError, UnicodeError) as error:
+        raise AssignmentError(f"{private_file} is not readable as Python: {error}") from error
+    exercises = load_private(private_file.resolve(), source)
     for name, exercise in exercises.items():
         if chapter and name in chapter.exercises:
             raise AssignmentError(
@@ -78,18 +93,24 @@ def make_assignment(chapter: Chapter | None, private_file: Path | None) -> Assig
                     f"`{name}` in {private_file} accepts its own mistake `{twin.cause.id}`, whose message "
                     "can therefore never be shown. Add a case that the mistake fails."
                 )
-    return Assignment(chapter, private_file.resolve(), tuple(exercises))
+    return Assignment(chapter, private_file.resolve(), tuple(exercises), source)
 
 
-def load_private(file: Path) -> dict[str, "Exercise"]:
+def load_private(file: Path, source: str) -> dict[str, "Exercise"]:
     from helpers.grading import Exercise
 
-    if not file.is_file():
-        raise AssignmentError(f"There is no file {file}.")
+    linecache.cache[str(file)] = (len(source), None, source.splitlines(keepends=True), str(file))
+    module = ModuleType("private_exercises")
+    namespace = vars(module)
+    namespace["__file__"] = str(file)
     try:
-        namespace = runpy.run_path(str(file), run_name="private_exercises")
+        # Only for now, as a dataclass needs it. Otherwise ranks would try to import it, and not get its code.
+        sys.modules[module.__name__] = module
+        exec(compile(source, str(file), "exec"), namespace)
     except (Exception, SystemExit) as error:
         raise AssignmentError(f"{file} raised {summarize(error)}") from error
+    finally:
+        del sys.modules[module.__name__]
     exercises = {value.name: value for value in namespace.values() if isinstance(value, Exercise)}
     if not exercises:
         raise AssignmentError(f"{file} has no variable that holds an `Exercise`.")

@@ -14,9 +14,9 @@ from pathlib import Path
 from helpers.classroom import pages
 from helpers.classroom.collection import Student
 from helpers.classroom.marking import PENDING, Grade, Marker
+from helpers.classroom.results_folder import STORE
 from helpers.files import write_atomically
 
-STORE = ".results"
 SAVE_EVERY_SECONDS = 2.0
 COLUMNS = ["student", "file", "status", "score", "max_score", "notes"]
 
@@ -25,7 +25,6 @@ def grade_class(
     students: list[Student], marker: Marker, out: Path, jobs: int, on_each: Callable[[], None] = lambda: None
 ) -> list[Grade]:
     """After an interrupt, the students who were not reached are saved as pending."""
-    marker = replace(marker, store=out / STORE)
     grades = [Grade(student, PENDING) for student in students]
     report, links = pages.ClassReport(marker.assignment), _page_names(students)
     waiting, saved_at = iter(enumerate(students)), time.monotonic()

@@ -5,15 +5,12 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-SHELL_OR_MAGIC = re.compile(
-    r"^([ \t]*)(?:!(?!=)|%{1,2}[a-zA-Z]|\w+ = [!%]|get_ipython\(\)|\?{1,2}[\w.]+$|[\w.]+\?{1,2}$).*$", re.M
-)
-MAGICS_THAT_RUN_THEIR_CELL = ("%%time", "%%capture", "%%prun")
-WRITES_A_MODULE = re.compile(r"\s*%%writefile +(\w+\.py) *\n(.*)", re.DOTALL)
+from helpers.classroom.magics import UNPARSABLE, parsed
+
 STATEMENT_START = re.compile(r"^(?=(?:def|class|import|from) |@|\w+ = )", re.MULTILINE)
+IMPORTED = re.compile(r"^from [\w.]+ import +(\([^)]*|.*)", re.MULTILINE)
 DEFINITION = re.compile(r"^[ \t]*(?:def|class) +(\w+)|^(\w+) *(?::[^=\n]+)?=(?!=)", re.MULTILINE)
 LEARNER_VERBS = {"check", "hint", "solution", "progress"}
-UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
@@ -35,16 +32,8 @@ def names_defined(source: str) -> set[str]:
     return {"".join(groups) for groups in DEFINITION.findall(source)}
 
 
-def plain_python(source: str) -> str:
-    """Blank out IPython's own syntax, keeping the line numbers."""
-    if module := WRITES_A_MODULE.match(source):
-        return f"__import__('pathlib').Path({module[1]!r}).write_text({module[2]!r}, encoding='utf-8')"
-    first_word = next(iter(source.split(maxsplit=1)), "")
-    if first_word.startswith("%%") and first_word not in MAGICS_THAT_RUN_THEIR_CELL:
-        return ""
-    if _tree(source) is None:
-        return SHELL_OR_MAGIC.sub(r"\1pass", source)
-    return re.sub(r"^([ \t]*)get_ipython\(\).*$", r"\1pass", source, flags=re.MULTILINE)
+def names_imported(source: str) -> set[str]:
+    return {name for names in IMPORTED.findall(source) for name in re.findall(r"\w+", names)}
 
 
 def rejoined(cells: list[Cell], exercises: set[str]) -> tuple[list[Cell], list[str]]:
@@ -69,7 +58,7 @@ def statements(cell: Cell) -> tuple[list[ast.stmt], list[Unparsed]]:
     """
     found: list[ast.stmt] = []
     unparsed: list[Unparsed] = []
-    for piece in [cell.source] if _tree(cell.source) else _pieces(cell.source):
+    for piece in [cell.source] if parsed(cell.source) else _pieces(cell.source):
         try:
             found += ast.parse(piece, f"cell {cell.number}").body
         except UNPARSABLE as error:
@@ -78,20 +67,20 @@ def statements(cell: Cell) -> tuple[list[ast.stmt], list[Unparsed]]:
 
 
 def code_of(source: str) -> str:
-    """Equal for two sources that differ only in comments and layout."""
-    tree = _tree(source)
-    return ast.dump(tree) if tree else source
+    """Equal for two sources that differ only in comments, layout, and the text that an export adds."""
+    tree = parsed(source)
+    return (
+        "".join(ast.dump(step) for step in tree.body if not _does_nothing(step)) if tree else source.strip()
+    )
 
 
-def _tree(source: str) -> ast.Module | None:
-    try:
-        return ast.parse(source)
-    except UNPARSABLE:
-        return None
+def _does_nothing(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or isinstance(statement, ast.Pass)
 
 
 def _may_go_on(cell: Cell) -> bool:
-    tree = _tree(cell.source)
+    tree = parsed(cell.source)
     return tree is None or any(isinstance(last, DEFINITIONS) for last in tree.body[-1:])
 
 

@@ -16,16 +16,22 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from helpers.classroom.submission import LAB_FILE, MOST_BYTES, SubmissionError
+from helpers.classroom.submission import LAB_FILE, MOST_BYTES, Beside, SubmissionError
 
+NAMELESS = "Canvas user"
 MOST_ARCHIVE_BYTES = 4 * 2**30
 MOST_ARCHIVE_FILES = 50_000
 STRAY = re.compile(
     r"\.(?!\.?$).*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini|~\$.*|.*-checkpoint\.(ipynb|py)"
 )
 COURSE_FOLDERS = {"solutions", "notebooks", "helpers", "venv", "site-packages"}
-CANVAS = re.compile(r"(?P<name>.+?)(?P<late>_LATE|_late)?_(?P<id>\d+)_(?P<attachment>\d+)_.+")
-MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_.*")
+CANVAS = re.compile(
+    r"(?:(?P<hidden>(?:LATE_)?anon_[0-9A-Za-z]{5})|(?P<name>.*?)(?P<late>_LATE|_late)?_(?P<id>\d+))"
+    r"_(?:(?P<attachment>\d+)_(?P<original>.+)|(?:text|link)\.html)"
+)
+# The default group, of those who are in no team, has no number.
+MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<original>.*)")
+CANVAS_RESUBMISSION = re.compile(r"-\d+(?=\.py$)")
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Item:
     parts: tuple[str, ...]
     open: Callable[[], IO[bytes]] | None
     """None for a folder."""
+    original: str = ""
+    """Its name before Canvas or Moodle put the student's in front."""
 
     @property
     def name(self) -> str:
@@ -54,7 +62,7 @@ class Item:
 class Student:
     name: str
     system: str = ""
-    """Either "canvas" or "moodle", if `id` is from there."""
+    """Either "canvas" or "moodle", or "anonymous" for Canvas's anonymous grading."""
     id: str = ""
     late: bool = False
     files: list[Item] = field(default_factory=list)
@@ -95,6 +103,22 @@ def lab_files(files: list[Item]) -> tuple[list[Item], list[str]]:
     # Someone who hands in a whole workspace hands in the published solutions too.
     own = [item for item in labs if not COURSE_FOLDERS.intersection(item.parts[:-1])]
     return own or labs, problems
+
+
+def beside(lab: Item, files: list[Item], used: set[Item]) -> Beside:
+    """Finds a student's own modules among the files in the lab's folder, and adds them to `used`."""
+    folder = lab.parts[:-1]
+    modules: dict[str, dict[str, Item]] = {}
+    for item in files:
+        if item is not lab and item.name.endswith(".py") and item.parts[: len(folder)] == folder:
+            path = CANVAS_RESUBMISSION.sub("", item.original) or "/".join(item.parts[len(folder) :])
+            modules.setdefault(path.partition("/")[0].removesuffix(".py"), {})[path] = item
+
+    def find(name: str) -> dict[str, bytes]:
+        used.update(modules.get(name, {}).values())
+        return {path: item.read() for path, item in modules.get(name, {}).items()}
+
+    return find
 
 
 def _in_folder(root: Path, ignored: set[Path]) -> Iterator[Item]:
@@ -164,22 +188,31 @@ def _unwrapped(items: list[Item]) -> list[Item]:
     return items
 
 
+def _from_canvas(match: re.Match[str]) -> Student:
+    if hidden := match["hidden"]:
+        return Student(hidden.removeprefix("LATE_"), "anonymous", late=hidden.startswith("LATE_"))
+    # Canvas may drop every letter of a name in another script.
+    return Student(match["name"] or f"{NAMELESS} {match['id']}", "canvas", match["id"], bool(match["late"]))
+
+
 def _by_student(items: list[Item]) -> list[Student]:
     loose = [item.name for item in items if item.open and len(item.parts) == 1]
-    attachments = [match["attachment"] for name in loose if (match := CANVAS.fullmatch(name))]
+    attachments = [match["attachment"] or name for name in loose if (match := CANVAS.fullmatch(name))]
     # Names such as ada_2026_10_lab.ipynb fit Canvas's pattern too, but their numbers repeat.
     from_canvas = len(set(attachments)) == len(attachments) >= len(loose) / 2
     students: dict[tuple[str, str], Student] = {}
     for item in items:
         top, is_loose = item.parts[0], item.open is not None and len(item.parts) == 1
         if match := MOODLE.fullmatch(top):
-            student = Student(match["name"], "moodle", match["id"])
+            student = Student(match["name"], "moodle", match["id"] or "")
         elif is_loose and from_canvas and (match := CANVAS.fullmatch(top)):
-            student = Student(match["name"], "canvas", match["id"], bool(match["late"]))
+            student = _from_canvas(match)
         elif is_loose:
             student = Student(LAB_FILE.sub("", top) if LAB_FILE.search(top) else Path(top).stem)
         else:
             student = Student(top)
+        if is_loose and student.system and match:
+            item = replace(item, original=match["original"] or "")
         students.setdefault((student.name, student.id), student).files.extend([item] if item.open else [])
     namesakes = Counter(name for name, _ in students)
     for student in students.values():

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from helpers.classroom.collection import Student
+from helpers.classroom.collection import NAMELESS, Student
 from helpers.classroom.marking import Grade
 from helpers.classroom.sheet import Sheet
 from helpers.curriculum import Chapter
@@ -16,12 +19,20 @@ FIRST_NAMES, LAST_NAMES = {"firstname"}, {"lastname", "surname"}
 LOGINS = {"sisuserid", "sisloginid", "idnumber", "username", "emailaddress", "email"}
 SYSTEM_IDS = {"canvas": "id", "moodle": "identifier"}
 IDENTITY = {*FULL_NAMES, *FIRST_NAMES, *LAST_NAMES, *LOGINS, *SYSTEM_IDS.values()}
+TEAMS = {"group", "groupname", "team"}
 POINTS_ROW = "pointspossible"
 NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
 class GradebookError(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class _Match:
+    rows: Sequence[int] = ()
+    is_team: bool = False
+    why_none: str = "has no row in the gradebook"
 
 
 class Gradebook:
@@ -38,6 +49,13 @@ class Gradebook:
         self._column = self._named_column(column) if column else self._likely_column(chapter)
         self.column = self._titles[self._column]
         self._names = {row: self._names_in(row) for row in self._rows}
+        self._by_name = self._index(self._names.__getitem__)
+        self._by_team = self._index(lambda row: set(map(_squashed, self._values(row, TEAMS))))
+        self._by_id = {
+            system: self._index(partial(self._ids_in, title))
+            for system, title in SYSTEM_IDS.items()
+            if title in self._keys
+        }
         self._worth = {row: self._full_marks(row) for row in self._rows}
         self.is_scaled = None not in self._worth.values()
         decimals = (re.fullmatch(r"\d+([.,])\d\d?", f.value) for row in self._sheet.rows for f in row)
@@ -48,18 +66,21 @@ class Gradebook:
 
     def filled(self, grades: list[Grade], max_score: int) -> tuple[bytes, list[str]]:
         """The new file, and a line on each student whose cell was not simply filled."""
-        matches = [self._rows_of(grade.student) for grade in grades]
-        claims = Counter(row for rows in matches for row in rows)
+        matches = [self._match(grade.student) for grade in grades]
+        claims = Counter(row for match in matches for row in match.rows)
         remarks = []
-        for grade, rows in zip(grades, matches, strict=True):
-            if not rows:
-                remarks.append(f"Unmatched: {grade.student.name} has no row in the gradebook.")
-            elif len(rows) > 1 or claims[rows[0]] > 1:
-                remarks.append(f"Unmatched: {grade.student.name} cannot be told from another student.")
+        for grade, match in zip(grades, matches, strict=True):
+            name = grade.student.name
+            if not match.rows:
+                remarks.append(f"Unmatched: {name} {match.why_none}.")
+            elif (len(match.rows) > 1 and not match.is_team) or any(claims[row] > 1 for row in match.rows):
+                remarks.append(f"Unmatched: {name} cannot be told from another student.")
             elif grade.score is None:
-                remarks.append(f"Left as it was: {grade.student.name} needs review.")
+                remarks.append(f"Left as it was: {name} needs review.")
             else:
-                remarks += self._fill(rows[0], grade.student.name, grade.score, max_score)
+                for row in match.rows:
+                    who = f"{self._label(row)}, of {name}," if match.is_team else name
+                    remarks += self._fill(row, who, grade.score, max_score)
         absent = (row for row in self._rows if row not in claims)
         remarks += [f"No submission: {self._label(row)}." for row in absent]
         return self._sheet.content(), remarks
@@ -73,15 +94,46 @@ class Gradebook:
         changed = NUMBER.fullmatch(old) and float(old.replace(",", ".")) != points
         return [f"Changed: {name} had {old}, and now has {points:g}."] if changed else []
 
-    def _rows_of(self, student: Student) -> list[int]:
-        """A name is never trusted over an id. Moodle's ids in a download are those of its worksheet alone."""
-        if (title := SYSTEM_IDS.get(student.system)) in self._keys:
-            ids = {
-                row: re.findall(r"\d+", "".join(self._values(row, {str(title)})))[:1] for row in self._rows
-            }
-            return [row for row in self._rows if ids[row] == [student.id]]
-        name = student.name.removesuffix(f" ({student.id})")
-        return [row for row in self._rows if _squashed(name) in self._names[row]]
+    def _match(self, student: Student) -> _Match:
+        """A name is never trusted over an id. Moodle's ids in a download are those of its worksheet alone.
+
+        But a team's file carries the team's own id in Moodle, and one member's in Canvas. So an id counts
+        only if the name beside it is that row's too.
+        """
+        if student.system == "anonymous":
+            return _Match(why_none="is anonymous. Download the submissions again once the names are shown")
+        name = _squashed(student.name.removesuffix(f" ({student.id})"))
+        has_ids = student.system in self._by_id
+        rows = self._by_id[student.system].get(student.id, []) if has_ids else self._by_name.get(name, [])
+        if rows and (not has_ids or any(self._is_named(row, name, student) for row in rows)):
+            return _Match(rows)
+        if members := self._by_team.get(name):
+            return _Match(members, is_team=True)
+        if not rows:
+            return _Match()
+        return _Match(
+            why_none=f"has the number of {self._label(rows[0])}, but another name. If it is a team, give the "
+            "file a Group column that names each member's team"
+        )
+
+    def _is_named(self, row: int, name: str, student: Student) -> bool:
+        if not self._values(row, FULL_NAMES | FIRST_NAMES | LAST_NAMES):
+            return name not in self._by_team
+        known = self._names[row]
+        is_hidden = student.name.startswith(NAMELESS) or name + student.id in known or name == "participant"
+        # Older Moodles put the team's name before each member's, and Canvas may drop letters beyond ASCII.
+        in_ascii = {_squashed(v.encode("ascii", "ignore").decode()) for v in self._values(row, FULL_NAMES)}
+        return is_hidden or name in known | in_ascii or _squashed(student.name.partition("-")[2]) in known
+
+    def _index(self, keys_of: Callable[[int], Iterable[str]]) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for row in self._rows:
+            for key in keys_of(row):
+                index.setdefault(key, []).append(row)
+        return index
+
+    def _ids_in(self, title: str, row: int) -> list[str]:
+        return re.findall(r"\d+", "".join(self._values(row, {title})))[:1]
 
     def _names_in(self, row: int) -> set[str]:
         logins = self._values(row, LOGINS | {"id"})

@@ -1,14 +1,15 @@
-"""Write a Gradescope autograder. Inside one, `python -m helpers.classroom.gradescope ROOT` grades."""
+"""Write a Gradescope autograder. Inside one, `python -m helpers.classroom.gradescope` grades."""
 
 import io
 import json
-import sys
+import sysconfig
 import zipfile
 from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 from typing import Any
 
+import typer
 from packaging.requirements import Requirement
 
 from helpers import workspace
@@ -17,6 +18,7 @@ from helpers.classroom.assignment import Assignment, make_assignment
 from helpers.classroom.collection import Student, files_in
 from helpers.classroom.limits import Limits
 from helpers.classroom.marking import Grade, Marker
+from helpers.classroom.preparation import CANNOT_CONFINE, sandbox_for
 from helpers.curriculum import PACKAGE, find_lab
 from helpers.files import write_atomically
 from helpers.tools import COMPILER, TOOLS
@@ -29,40 +31,49 @@ root=$(cd "$(dirname "$0")" && pwd)
 [ -d "$root/source" ] || root=$(dirname "$root")
 """
 SETUP = """
-if python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'; then
+if python3 -c 'import ensurepip, sys; sys.exit(not sys.version.startswith("WANTED_PYTHON."))'; then
     python3 -m venv "$root/venv"
 else
-    apt-get update && apt-get install -y python3-pip
-    python3 -m pip install --target "$root/uv" uv
-    "$root/uv/bin/uv" venv --seed --python 3.11 "$root/venv"
+    python3 -m pip --version || { apt-get update && apt-get install -y python3-pip; }
+    python3 -m pip install --target "$root/rattler" py-rattler==0.30.0
+    PYTHONPATH="$root/rattler" python3 - "$root/venv" <<'END'
+import asyncio, sys
+from rattler import VirtualPackage, install, solve
+
+async def main():
+    wanted = ["python=WANTED_PYTHON", "pip"]
+    await install(await solve(["conda-forge"], wanted, virtual_packages=VirtualPackage.detect()), sys.argv[1])
+
+asyncio.run(main())
+END
 fi
 "$root/venv/bin/python" -m pip install --no-cache-dir -r "$root/source/requirements.txt"
 """
 RUN = """
 cd "$root/source"
 export PYTHONPATH="$root/source${PYTHONPATH:+:$PYTHONPATH}" PATH="$root/venv/bin:$PATH"
-exec python -m helpers.classroom.gradescope "$root"
+exec python -m helpers.classroom.gradescope "$root" --unconfined
 """
 
 
-def write_autograder(target: Path, marker: Marker) -> None:
+def write_autograder(target: Path, assignment: Assignment, limits: Limits, partial_credit: bool) -> None:
     """It holds this very copy of the course, and pins the versions that are installed here."""
     if target.exists() and not (
         zipfile.is_zipfile(target) and zipfile.Path(target, "run_autograder").exists()
     ):
         raise FileExistsError(f"{target} exists, and is not an autograder. Name a new file.")
-    assignment, chapter = marker.assignment, marker.assignment.chapter
+    chapter, python = assignment.chapter, sysconfig.get_python_version()
     needs = {tool for name in (chapter.exercises if chapter else []) for tool in find_exercise(name).needs}
     debian = ["g++", "python3-dev"] * (COMPILER in needs or "compile" in str(chapter and chapter.name))
     debian += ["dataset-fashion-mnist"] * ("train_cnn" in assignment.exercises)
     apt = f"apt-get update && apt-get install -y {' '.join(debian)}\n" if debian else ""
     settings = {
         "lab": chapter and chapter.name,
-        "limits": asdict(marker.limits),
-        "partial_credit": marker.partial_credit,
+        "limits": asdict(limits),
+        "partial_credit": partial_credit,
     }
     texts = {
-        "setup.sh": FIND_ROOT + apt + SETUP,
+        "setup.sh": FIND_ROOT + apt + SETUP.replace("WANTED_PYTHON", python),
         "run_autograder": FIND_ROOT + RUN,
         "requirements.txt": _pins(needs),
         "assignment.json": json.dumps(settings, indent=1),
@@ -121,7 +132,7 @@ def _results(grade: Grade) -> dict[str, Any]:
     return {"score": grade.score, "output": "\n".join(report.notes), "output_format": "text", "tests": tests}
 
 
-def main(root: Path) -> None:
+def main(root: Path, unconfined: bool = False) -> None:
     settings, private = (
         json.loads((root / "source" / "assignment.json").read_bytes()),
         root / "source" / PRIVATE,
@@ -129,11 +140,14 @@ def main(root: Path) -> None:
     assignment = make_assignment(
         settings["lab"] and find_lab(settings["lab"]), private if private.exists() else None
     )
-    marker = Marker(assignment, Limits(**settings["limits"]), settings["partial_credit"])
+    sandbox = sandbox_for(assignment, confined=not unconfined)
+    if not (sandbox.confines or unconfined):
+        raise SystemExit(CANNOT_CONFINE)
+    marker = Marker(assignment, sandbox, Limits(**settings["limits"]), settings["partial_credit"])
     grade = marker.mark(Student("", files=files_in(root / "submission")))
     (root / "results").mkdir(exist_ok=True)
     (root / "results" / "results.json").write_text(json.dumps(_results(grade), indent=1))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    typer.run(main)

@@ -1,10 +1,11 @@
 """What the parent of a grading run hands to its child."""
 
+import json
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from helpers.classroom.submission import Submission
+from helpers.sandbox import Sandbox
 
 Place = tuple[int, int]
 """A cell's number, and a statement's line in it."""
@@ -16,8 +17,15 @@ class Job:
     exercises: list[str]
     left_out: set[Place]
     definitions_only: bool
-    folder: Path
     threads: int | None
+    sandbox: Sandbox
+    of_starters: bool = False
+    """Judge the code that the lab starts from, in place of a submission."""
+
+
+def send(pipe: Connection, kind: str, value: object = None) -> None:
+    """As JSON, since the parent would run whatever a pickle from this process told it to."""
+    pipe.send_bytes(json.dumps([kind, value]).encode())
 
 
 def do(pipe: Connection, job: Job) -> None:

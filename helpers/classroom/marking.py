@@ -1,24 +1,22 @@
 """From one student's files to one grade."""
 
-import hashlib
-import json
 import threading
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from helpers.classroom.assignment import Assignment
-from helpers.classroom.collection import Student, lab_files
+from helpers.classroom.collection import Item, Student, beside, lab_files
 from helpers.classroom.limits import Limits
+from helpers.classroom.results_folder import Store
 from helpers.classroom.runner import LabReport, StoppedError, grade_submission
 from helpers.classroom.submission import Submission, SubmissionError, parse_submission
-from helpers.curriculum import PACKAGE
-from helpers.files import write_atomically
+from helpers.classroom.turns import Turns
 from helpers.frames import summarize
 from helpers.grading import Result
+from helpers.sandbox import Sandbox
+from helpers.work_limit import machine_is_quiet
 
 GRADED, NEEDS_REVIEW, PENDING = "graded", "needs_review", "pending"
-FORMAT = 1
 MOST_CANDIDATES = 4
 MOST_NOTES = 20
 
@@ -41,12 +39,13 @@ class Grade:
 @dataclass(frozen=True)
 class Marker:
     assignment: Assignment
+    sandbox: Sandbox
     limits: Limits = field(default_factory=Limits)
     partial_credit: bool = False
     threads: int | None = None
-    store: Path | None = None
-    """Where each finished file's results are kept, so that a later run need not grade it again."""
+    store: Store | None = None
     stop: threading.Event = field(default_factory=threading.Event)
+    turns: Turns = field(default_factory=Turns)
 
     def mark(self, student: Student) -> Grade:
         try:
@@ -63,80 +62,90 @@ class Marker:
         return replace(grade, notes=notes[:MOST_NOTES] + more)
 
     def _mark(self, student: Student) -> Grade:
-        files, problems = lab_files(student.files)
-        candidates: dict[str, tuple[str, Submission]] = {}
-        for item in files:
-            try:
-                submission = parse_submission(item.name, content := item.read(), self.assignment)
-                candidates.setdefault(hashlib.sha256(content).hexdigest(), (item.name, submission))
-            except SubmissionError as error:
-                problems.append(str(error))
+        candidates, problems = self._candidates(student.files)
         if not candidates:
             nothing = "No notebook (.ipynb) or export (.py) was handed in."
             return Grade(student, NEEDS_REVIEW, _names(student), problems or [nothing])
-        grades = [
-            self._mark_file(student, name, submission, digest)
-            for digest, (name, submission) in list(candidates.items())[:MOST_CANDIDATES]
-        ]
+        grades = [self._mark_file(student, *candidate) for candidate in candidates[:MOST_CANDIDATES]]
         if len(candidates) == 1:
             return replace(grades[0], notes=grades[0].notes + [f"Not graded: {each}" for each in problems])
         scores = [
             f"{g.file} {'needs review' if g.score is None else f'would score {g.score:g}'}." for g in grades
         ]
         notes = [f"There are {len(candidates)} files for {self.assignment.title}. Keep one.", *scores]
-        return Grade(student, NEEDS_REVIEW, "; ".join(name for name, _ in candidates.values()), notes)
+        return Grade(student, NEEDS_REVIEW, "; ".join(name for name, _ in candidates), notes)
 
-    def _mark_file(self, student: Student, name: str, submission: Submission, digest: str) -> Grade:
-        report = self._report(submission, digest)
+    def _candidates(self, items: list[Item]) -> tuple[list[tuple[str, Submission]], list[str]]:
+        """The different versions of the lab, and why each other file is none. A module of one is neither."""
+        files, problems = lab_files(items)
+        parsed: dict[Item, Submission | str] = {}
+        modules: set[Item] = set()
+        # Notebooks come first, so that one is graded in place of its export.
+        for item in sorted(files, key=lambda item: item.name.lower().endswith(".py")):
+            if item not in modules:
+                try:
+                    parsed[item] = parse_submission(
+                        item.name, item.read(), self.assignment, beside(item, files, modules)
+                    )
+                except SubmissionError as error:
+                    parsed[item] = str(error)
+        versions: dict[str, tuple[str, Submission]] = {}
+        for item, submission in parsed.items():
+            if item in modules:
+                continue
+            if isinstance(submission, str):
+                problems.append(submission)
+            else:
+                versions.setdefault(submission.code_digest, (item.name, submission))
+        return list(versions.values()), problems
+
+    def _mark_file(self, student: Student, name: str, submission: Submission) -> Grade:
+        report = self._report(submission)
         points = {exercise: self._points(result) for exercise, result in report.results.items()}
         notes = report.notes + [_reason(result) for result in report.results.values() if not result.passed]
-        if submission.doubts or _lacks_a_verdict(report):
+        if report.needs_a_person:
             notes.insert(0, f"What could be checked scores {sum(points.values()):g}.")
             return Grade(student, NEEDS_REVIEW, name, notes, report=report)
         return Grade(student, GRADED, name, notes, points, report)
 
     def _points(self, result: Result) -> float:
-        if self.partial_credit and not result.passed and result.cases_total:
-            return round(result.cases_passed / result.cases_total, 2)
-        return float(result.passed)
+        if not self.partial_credit or result.passed or not result.passed_cases:
+            return float(result.passed)
+        free = set(self._starters.results[result.exercise].passed_cases)
+        return round(len(set(result.passed_cases) - free) / max(result.cases_total - len(free), 1), 2)
 
-    def _report(self, submission: Submission, digest: str) -> LabReport:
-        key = hashlib.sha256(f"{digest}{self._settings}".encode()).hexdigest()[:32]
-        path = self.store / f"{key}.json" if self.store else None
-        if path and (stored := self._load(path)):
-            return stored
-        report = grade_submission(submission, self.limits, self.threads, self.stop)
-        if path and not _lacks_a_verdict(report):
-            results = [asdict(result) for result in report.results.values()]
-            write_atomically(
-                path, json.dumps({"format": FORMAT, "results": results, "notes": report.notes}).encode()
+    @cached_property
+    def _starters(self) -> LabReport:
+        """The cases that a repair's broken code passes earn nothing."""
+        with self.turns.shared():
+            nothing = Submission(self.assignment, [])
+            report = grade_submission(
+                nothing, self.sandbox, Limits(), self.threads, self.stop, of_starters=True
+            )
+        if report.needs_a_person:
+            raise SubmissionError(
+                "Partial credit needs a verdict on the lab's starting code, and there is none."
             )
         return report
 
-    def _load(self, path: Path) -> LabReport | None:
-        try:
-            stored = json.loads(path.read_bytes())
-            results = {result["exercise"]: Result(**result) for result in stored["results"]}
-            usable = stored["format"] == FORMAT and list(results) == self.assignment.exercises
-            return LabReport(self.assignment.chapter, results, stored["notes"]) if usable else None
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-
-    @cached_property
-    def _settings(self) -> str:
-        """All that a verdict depends on, apart from the submission."""
-        digest = hashlib.sha256(repr((self.assignment.exercises, self.limits)).encode())
-        for path in filter(None, [*sorted(PACKAGE.rglob("*.py")), self.assignment.private_file]):
-            digest.update(path.read_bytes())
-        return digest.hexdigest()
+    def _report(self, submission: Submission) -> LabReport:
+        if self.store and (stored := self.store.load(submission)):
+            return stored
+        with self.turns.shared():
+            report = grade_submission(submission, self.sandbox, self.limits, self.threads, self.stop)
+        is_certain = not report.lost_to_time
+        if not is_certain:
+            with self.turns.alone():
+                was_quiet = machine_is_quiet()
+                report = grade_submission(submission, self.sandbox, self.limits, self.threads, self.stop)
+                is_certain = not report.lost_to_time or (was_quiet and machine_is_quiet())
+        if self.store and is_certain and not report.needs_a_person:
+            self.store.save(submission, report)
+        return report
 
 
 def _names(student: Student) -> str:
     return "; ".join(item.name for item in student.files[:MOST_CANDIDATES])
-
-
-def _lacks_a_verdict(report: LabReport) -> bool:
-    return any(result.status == "unavailable" for result in report.results.values())
 
 
 def _reason(result: Result) -> str:

@@ -1,5 +1,6 @@
 """The parent of a grading run. It enforces the limits, since only a parent can."""
 
+import json
 import tempfile
 import threading
 import time
@@ -9,17 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from helpers import processes
-from helpers.classroom.assignment import Assignment
 from helpers.classroom.job import Job, Place, do
 from helpers.classroom.limits import Limits, Watch
+from helpers.classroom.preparation import preloaded_for, sandbox_for
 from helpers.classroom.submission import Submission, SubmissionError, read_submission
 from helpers.curriculum import Chapter
 from helpers.grading import Result
+from helpers.sandbox import Sandbox
+from helpers.sandbox.sandbox import OUTPUT
 from helpers.work_limit import MachineBusyError, WorkLimit
 
 START_SECONDS = 180.0
 POLL_SECONDS = 0.1
 MOST_LEFT_OUT = 4
+LONGEST_MESSAGE = 2**20
 TOO_SLOW = "did not finish in time"
 
 
@@ -32,6 +36,18 @@ class LabReport:
     chapter: Chapter | None
     results: dict[str, Result] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    is_doubtful: bool = False
+    """One of the notes is a reason not to trust the score."""
+    had_slow_statement: bool = False
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.is_doubtful or any(result.status == "unavailable" for result in self.results.values())
+
+    @property
+    def lost_to_time(self) -> bool:
+        timed_out = any(result.status == "timed_out" for result in self.results.values())
+        return timed_out or (self.had_slow_statement and not self.passed)
 
     @property
     def score(self) -> int:
@@ -67,29 +83,38 @@ class LabReport:
 
 
 def grade_file(path: Path, cell_seconds: float = Limits.cell_seconds) -> LabReport:
-    return grade_submission(read_submission(path), Limits(cell_seconds))
+    submission = read_submission(path)
+    return grade_submission(submission, sandbox_for(submission.assignment), Limits(cell_seconds))
 
 
 def grade_submission(
-    submission: Submission, limits: Limits, threads: int | None = None, stop: threading.Event | None = None
+    submission: Submission,
+    sandbox: Sandbox,
+    limits: Limits,
+    threads: int | None = None,
+    stop: threading.Event | None = None,
+    *,
+    of_starters: bool = False,
 ) -> LabReport:
     """A statement or an exercise that breaks a limit, or kills its process, is left out of a new run."""
     assignment = submission.assignment
-    report = LabReport(assignment.chapter, notes=[*submission.doubts, *submission.notes])
+    report = LabReport(
+        assignment.chapter, notes=[*submission.doubts, *submission.notes], is_doubtful=bool(submission.doubts)
+    )
     left_out: set[Place] = set()
     while todo := [name for name in assignment.exercises if name not in report.results]:
         if definitions_only := len(left_out) >= MOST_LEFT_OUT:
             report.notes.append("So many statements had to be left out that only definitions were run.")
         if len(left_out) >= 2 * MOST_LEFT_OUT:
             raise SubmissionError(f"Even its definitions cannot be run. {report.notes[-2]}")
-        with tempfile.TemporaryDirectory(prefix="course-check-", ignore_cleanup_errors=True) as scratch:
-            (folder := Path(scratch) / "work").mkdir()
-            job = Job(submission, todo, left_out, definitions_only, folder, threads)
-            step, fate = _Attempt(job, limits, report, stop or threading.Event()).run()
+        with tempfile.TemporaryDirectory(prefix="course-", ignore_cleanup_errors=True) as scratch:
+            job = Job(submission, todo, left_out, definitions_only, threads, sandbox, of_starters)
+            step, fate = _Attempt(job, limits, report, stop or threading.Event()).run(Path(scratch))
         if fate and step is None:
             raise SubmissionError(f"The grading process did not start: it {fate}. Try `course doctor`.")
         if fate and isinstance(step, tuple):
             left_out.add(step)
+            report.had_slow_statement |= fate == TOO_SLOW
             report.notes.append(f"Line {step[1]} of code cell {step[0]} {fate}, and was left out.")
         elif fate and isinstance(step, str) and step not in report.results:
             report.results[step] = Result(
@@ -109,11 +134,11 @@ class _Attempt:
         self._published: list[str] = []
         self._limit = WorkLimit(START_SECONDS)
 
-    def run(self) -> tuple[Place | str | None, str]:
+    def run(self, scratch: Path) -> tuple[Place | str | None, str]:
         """Returns the last step announced, and what went wrong in it, if anything."""
-        scratch, preload = self._job.folder.parent, _worth_preloading(self._job.submission.assignment)
-        process, pipe = processes.start(do, self._job, scratch=scratch, name="lab", preload=preload)
-        watch = Watch(process, [scratch / "lab.out", scratch / "lab.err"], self._limits)
+        preload = preloaded_for(self._job.submission.assignment)
+        process, pipe = self._job.sandbox.start(do, self._job, scratch=scratch, preload=preload)
+        watch = Watch(process, [scratch / f"{OUTPUT}.out", scratch / f"{OUTPUT}.err"], self._limits)
         try:
             fate = self._follow(pipe, watch, process)
         finally:
@@ -133,7 +158,7 @@ class _Attempt:
         while not self._stop.is_set():
             try:
                 if pipe.poll(POLL_SECONDS):
-                    if self._is_last(*pipe.recv()):
+                    if self._is_last(*json.loads(pipe.recv_bytes(LONGEST_MESSAGE))):
                         return ""
                 elif not process.is_alive() and not pipe.poll():
                     raise EOFError  # A process that it forked still holds the pipe open.
@@ -156,12 +181,17 @@ class _Attempt:
         if kind == "statement":
             if not isinstance(self._step, tuple) or self._step[0] != value[0]:
                 self._limit = WorkLimit(self._limits.cell_seconds)
-            self._step = value
+            self._step = value[0], value[1]
         elif kind == "exercise":
             self._step = value[0]
             self._limit = WorkLimit(self._limits.for_exercise(value[1]))
         elif kind == "note":
-            self._report.notes.append(value)
+            self._report.notes.append(str(value))
+        elif kind == "doubt":
+            self._report.notes.insert(0, str(value))
+            self._report.is_doubtful = True
+        elif kind == "fault":
+            raise SubmissionError(value)
         elif kind == "published":
             self._published.append(f"`{value}`")
         elif kind == "result":
@@ -169,8 +199,3 @@ class _Attempt:
             # An answer that timed out may still be running, and would slow down the others.
             return bool(value["status"] == "timed_out")
         return kind == "done"
-
-
-def _worth_preloading(assignment: Assignment) -> list[str]:
-    checks = [f"helpers.checks.{assignment.chapter.name}"] if assignment.chapter else []
-    return ["helpers.classroom.session", "helpers.learner", *checks]

@@ -1,24 +1,31 @@
 """The child process that runs a submission's cells, and then checks its answers."""
 
-import __future__
-
 import ast
-import contextlib
-import linecache
 import os
+import pdb
+import re
 import sys
-import types
+from contextlib import closing
 from dataclasses import asdict
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import torch
 
 from helpers.checks import find_exercise, unavailable
-from helpers.classroom.assignment import load_private
-from helpers.classroom.cells import DEFINITIONS, Cell, names_defined, statements
-from helpers.classroom.job import Job, Place
-from helpers.frames import summarize
+from helpers.classroom.assignment import AssignmentError, load_private
+from helpers.classroom.cells import DEFINITIONS
+from helpers.classroom.job import Job, send
+from helpers.classroom.kernel import Binding, Kernel
+from helpers.classroom.patches import Originals
 from helpers.grading import Exercise, Prediction, Result, grade
+from helpers.grading.verdict import grade_starter
+
+MOST_OTHER_BINDINGS = 3
+NAMES_SHOWN = 3
+LACKS_SOMETHING = re.compile(
+    r"\b(NameError|ModuleNotFoundError|ImportError|FileNotFoundError|PermissionError|OSError)\b"
+)
 
 
 def run(pipe: Connection, job: Job) -> None:
@@ -28,117 +35,108 @@ def run(pipe: Connection, job: Job) -> None:
     if job.threads:
         torch.set_num_threads(job.threads)
     os.environ.update(COURSE_PROGRESS="off", MPLBACKEND="agg", PYTHONBREAKPOINT="0")
-    assignment = job.submission.assignment
-    private = load_private(assignment.private_file) if assignment.private_file else {}
-    exercises = {}
-    for name in job.exercises:
-        if name not in private and (cannot_check := unavailable(name)) is not None:
-            pipe.send(("result", asdict(cannot_check)))
-        else:
-            exercises[name] = private.get(name) or find_exercise(name)
-    os.chdir(job.folder)
-    sys.path.append(str(job.folder))
-    kernel = _Kernel(pipe, job)
-    kernel.run_all()
-    for name, exercise in exercises.items():
-        pipe.send(("exercise", (name, exercise.seconds)))
-        pipe.send(("result", asdict(kernel.judge(exercise))))
-    pipe.send(("done", None))
+    vars(pdb)["set_trace"] = lambda *args, **kwargs: None
+    try:
+        exercises = _load(pipe, job)
+    except AssignmentError as error:
+        send(pipe, "fault", f"{error} If it needs another file, name that with --allow-read.")
+        return
+    if not any(e.isolated or any(case.ranks for case in e.cases) for e in exercises):
+        job.sandbox.close_loopback()
+    judge = grade_starter if job.of_starters else _Judge(pipe, job, exercises)
+    for exercise in exercises:
+        send(pipe, "exercise", (exercise.name, exercise.seconds))
+        send(pipe, "result", asdict(judge(exercise)))
+    send(pipe, "done")
     pipe.poll(None)  # While this process lives, the parent can find what it started.
 
 
-class _Kernel:
-    """Runs one statement at a time, so that a bad one does not take its neighbours with it."""
+def _load(pipe: Connection, job: Job) -> list[Exercise]:
+    assignment = job.submission.assignment
+    private = (
+        load_private(assignment.private_file, assignment.private_source) if assignment.private_file else {}
+    )
+    exercises = []
+    for name in job.exercises:
+        if name not in private and (cannot_check := unavailable(name)) is not None:
+            send(pipe, "result", asdict(cannot_check))
+        else:
+            exercises.append(private.get(name) or find_exercise(name))
+    return exercises
 
-    def __init__(self, pipe: Connection, job: Job) -> None:
-        self._pipe, self._job = pipe, job
-        sys.modules["__main__"] = self._main = types.ModuleType("__main__")
-        self._flags = 0
-        self._answers: dict[str, dict[Place, tuple[object, ast.stmt]]] = {name: {} for name in job.exercises}
-        self._why_undefined: dict[str, str] = {}
 
-    def run_all(self) -> None:
-        vars(self._main).update(display=print)
-        with contextlib.suppress(ImportError):
-            exec(self._job.submission.assignment.setup, vars(self._main))
-        failed: dict[Place, tuple[ast.stmt, BaseException]] = {}
-        for cell in self._job.submission.cells:
-            for statement in self._statements(cell):
-                if error := self._run(place := (cell.number, statement.lineno), statement):
-                    failed[place] = statement, error
-        while self._retry(failed):
-            pass
-        first_in_each_cell = {cell: error for (cell, _), (_, error) in reversed(failed.items())}
-        for cell_number, error in sorted(first_in_each_cell.items()):
-            self._note(f"Code cell {cell_number} raised {summarize(error)}")
-        for statement, error in failed.values():
-            self._why_undefined[getattr(statement, "name", "")] = summarize(error)
+class _Judge:
+    def __init__(self, pipe: Connection, job: Job, exercises: list[Exercise]) -> None:
+        self._pipe, self._submission = pipe, job.submission
+        for name, source in job.submission.modules.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(source, encoding="utf-8")
+        sys.path.append(os.getcwd())
+        self._kernel = Kernel(pipe, job)
+        self._kernel.run_setup()
+        self._restore = Originals(exercises).restore
+        self._kernel.run_cells()
+        if patched := self._restore():
+            send(
+                pipe, "doubt", f"The code replaces {_listed(patched)}. That was undone before the checks ran."
+            )
 
-    def judge(self, exercise: Exercise) -> Result:
-        """Judges the last definition, or the one before it if that is only a copy of the starter."""
-        name, answers = exercise.name, self._answers[exercise.name]
-        result = Result(name, "not_attempted", f"Nothing named `{name}` is defined once the cells have run.")
-        for (cell, _), (answer, statement) in sorted(answers.items(), reverse=True):
-            vars(self._main)[name] = answer
-            if (result := grade(exercise, answer)).status == "not_attempted":
-                continue
-            if len(answers) > 1:
-                self._note(f"`{name}` is defined {len(answers)} times. The one in code cell {cell} counts.")
-            if not isinstance(exercise, Prediction) and self._is_published(name, statement):
-                self._pipe.send(("published", name))
-            return result
-        if name in self._why_undefined:
-            return Result(name, "crashed", f"Defining `{name}` raised {self._why_undefined[name]}")
+    def __call__(self, exercise: Exercise) -> Result:
+        name, result = exercise.name, self._best(exercise)
+        if result.passed and (patched := self._restore()):
+            return Result(name, "unavailable", f"The answer replaces {_listed(patched)} while it is checked.")
+        lack = result.status == "crashed" and LACKS_SOMETHING.search(result.feedback)
+        if lack and (name in self._submission.passed_in_notebook or lack[1] == "ModuleNotFoundError"):
+            doubt = f"`{name}` raises {lack[1]}. It may need something that only the student's machine has."
+            send(self._pipe, "doubt", doubt)
         return result
 
-    def _statements(self, cell: Cell) -> list[ast.stmt]:
-        filename = f"<cell {cell.number}>"
-        linecache.cache[filename] = (len(cell.source), None, cell.source.splitlines(keepends=True), filename)
-        parsed, unparsed = statements(cell)
-        for piece in unparsed:
-            self._why_undefined |= dict.fromkeys(names_defined(piece.source), summarize(piece.error))
-        if unparsed:
-            self._note(f"Code cell {cell.number} raised {summarize(unparsed[0].error)}")
-        wanted = (step for step in parsed if (cell.number, step.lineno) not in self._job.left_out)
-        return [step for step in wanted if not self._job.definitions_only or _only_defines(step)]
+    def _best(self, exercise: Exercise) -> Result:
+        """The last `def` or `class` that is no copy of the starter, unless a later binding passes."""
+        name = exercise.name
+        bindings = sorted(self._kernel.bindings[name], key=lambda binding: binding.place, reverse=True)
+        definitions = [binding for binding in bindings if binding.is_definition]
+        tried = ((binding, self._grade(exercise, binding)) for binding in definitions)
+        counted = next((pair for pair in tried if pair[1].status != "not_attempted"), None)
+        later = [b for b in bindings if not b.is_definition and (not counted or b.place > counted[0].place)]
+        for binding in sorted(later, key=lambda binding: not callable(binding.value))[:MOST_OTHER_BINDINGS]:
+            if counted and counted[1].passed:
+                break
+            result = self._grade(exercise, binding)
+            if result.passed or (not counted and result.status != "not_attempted"):
+                counted = binding, result
+        if counted:
+            self._remark(exercise, counted[0], len(bindings))
+            return counted[1]
+        if name in self._kernel.why_undefined:
+            return Result(name, "crashed", f"Defining `{name}` raised {self._kernel.why_undefined[name]}")
+        absent = "" if bindings else f"Nothing named `{name}` is defined once the cells have run."
+        return Result(name, "not_attempted", absent)
 
-    def _run(self, place: Place, statement: ast.stmt) -> BaseException | None:
-        self._pipe.send(("statement", place))
-        namespace = vars(self._main)
-        before = {name: namespace.get(name) for name in self._answers}
-        try:
-            code = compile(ast.Module([statement], []), f"<cell {place[0]}>", "exec", self._flags)
-            self._flags |= code.co_flags & __future__.annotations.compiler_flag
-            exec(code, namespace)
-        except BaseException as error:
-            return error.with_traceback(None)
-        finally:
-            for name, answers in self._answers.items():
-                if name in namespace and namespace[name] is not before[name]:
-                    answers[place] = namespace[name], statement
-        return None
+    def _grade(self, exercise: Exercise, binding: Binding) -> Result:
+        results = []
+        with closing(self._kernel.surroundings(exercise.name, binding)) as states:
+            for _ in states:
+                results.append(grade(exercise, binding.value))
+                if not results[-1].passed:
+                    self._restore()
+                if results[-1].status not in ("wrong", "crashed"):
+                    break
+        return results[-1] if results[-1].passed else max(results, key=lambda result: result.cases_passed)
 
-    def _retry(self, failed: dict[Place, tuple[ast.stmt, BaseException]]) -> bool:
-        """A definition may stand above the cell that it needs. Returns whether any has now run."""
-        count = len(failed)
-        for place, (statement, error) in list(failed.items()):
-            defines = isinstance(statement, (*DEFINITIONS, ast.Assign, ast.AnnAssign))
-            if defines and isinstance(error, NameError) and self._run(place, statement) is None:
-                del failed[place]
-        return len(failed) < count
-
-    def _is_published(self, name: str, statement: ast.stmt) -> bool:
-        chapter = self._job.submission.assignment.chapter
+    def _remark(self, exercise: Exercise, binding: Binding, count: int) -> None:
+        name, chapter = exercise.name, self._submission.chapter
+        if count > 1:
+            note = f"`{name}` is defined {count} times. The one in code cell {binding.place[0]} counts."
+            send(self._pipe, "note", note)
         region = ast.parse(chapter.regions.get(name, "") if chapter else "").body
-        return any(_steps(statement) == _steps(ours) for ours in region if getattr(ours, "name", "") == name)
+        published = (_steps(ours) for ours in region if getattr(ours, "name", "") == name)
+        if not isinstance(exercise, Prediction) and _steps(binding.statement) in published:
+            send(self._pipe, "published", name)
 
-    def _note(self, text: str) -> None:
-        self._pipe.send(("note", text))
 
-
-def _only_defines(statement: ast.stmt) -> bool:
-    runs = (ast.Call, ast.For, ast.While)
-    return isinstance(statement, DEFINITIONS) or not any(isinstance(n, runs) for n in ast.walk(statement))
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names[:NAMES_SHOWN]) + " and more" * (len(names) > NAMES_SHOWN)
 
 
 def _steps(definition: ast.stmt) -> object:

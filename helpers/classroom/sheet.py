@@ -1,10 +1,11 @@
 """A CSV file of which a few cells are changed, and every other byte is kept."""
 
-import codecs
 import re
 from dataclasses import dataclass
 
-BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+from bs4 import UnicodeDammit
+
+ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
 @dataclass
@@ -14,7 +15,7 @@ class Field:
 
     @property
     def value(self) -> str:
-        text = self.raw.strip().removeprefix("\ufeff")
+        text = self.raw.strip()
         return (text[1:-1].replace('""', '"') if re.fullmatch(r'".*"', text, re.DOTALL) else text).strip()
 
 
@@ -23,8 +24,10 @@ class Sheet:
 
     def __init__(self, content: bytes, delimiter: str) -> None:
         self.delimiter = delimiter
-        self._encoding, text = _decode(content)
-        field = rf'(\ufeff? *"(?:[^"]|"")*+" *|[^{delimiter}\r\n]*)({delimiter}|\r\n|\n|\r|\Z)'
+        decoded = UnicodeDammit(content, user_encodings=ENCODINGS)
+        self._encoding, text = decoded.original_encoding or "utf-8", decoded.unicode_markup or ""
+        self._byte_order_mark = content.removesuffix(decoded.markup)
+        field = rf'( *"(?:[^"]|"")*+" *|[^{delimiter}\r\n]*)({delimiter}|\r\n|\n|\r|\Z)'
         self.rows: list[list[Field]] = [[]]
         for raw, ending in re.findall(field, text):
             self.rows[-1].append(Field(raw, ending))
@@ -44,12 +47,4 @@ class Sheet:
 
     def content(self) -> bytes:
         text = "".join(field.raw + field.ending for row in self.rows for field in row)
-        return text.encode(self._encoding, errors="surrogateescape")
-
-
-def _decode(content: bytes) -> tuple[str, str]:
-    encoding = BYTE_ORDER_MARKS.get(content[:2], "utf-8")
-    try:
-        return encoding, content.decode(encoding)
-    except UnicodeDecodeError:
-        return "cp1252", content.decode("cp1252", errors="surrogateescape")
+        return self._byte_order_mark + text.encode(self._encoding)

@@ -15,4 +15,4 @@ def data_policy() -> str:
 
 
 def cache_root() -> Path:
-    return user_cache_path("strides-to-shards", appauthor=False)
+    return Path(os.environ.get("COURSE_CACHE") or user_cache_path("strides-to-shards", appauthor=False))

@@ -132,6 +132,9 @@ class _Finder:
         self._function = function
         self._tools = set(tools)
         self._only_shown: set[str] = set()
+        # An `assert` that the function itself catches is part of its logic.
+        tries = (node for node in ast.walk(function) if isinstance(node, ast.Try) and node.handlers)
+        self._caught = {node for attempt in tries for step in attempt.body for node in ast.walk(step)}
         for node in ast.walk(function):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._tools |= self._imported_tools(node)
@@ -172,7 +175,7 @@ class _Finder:
     def _is_debugging(self, statement: ast.stmt) -> bool:
         match statement:
             case ast.Assert():
-                return True
+                return statement not in self._caught
             case ast.Import() | ast.ImportFrom():
                 return len(self._imported_tools(statement)) == len(statement.names)
             case ast.Expr(value=ast.Call() as call):

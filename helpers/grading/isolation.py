@@ -18,11 +18,10 @@ import torch
 
 from helpers.frames import is_learners, quote_line
 from helpers.grading.scenario import Cancelled
-from helpers.work_limit import WORKING_FLAT_OUT, WorkLimit, free_share_of_a_core
+from helpers.work_limit import WorkLimit, machine_is_quiet
 
 T = TypeVar("T")
 CANCEL_ATTEMPTS = 100
-PROBES = 5
 
 
 @contextmanager
@@ -42,10 +41,7 @@ def session_preserved(multithreaded: bool) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
         torch.set_anomaly_enabled(False)
         # OpenMP's threads spin while they wait for each other, which on a busy machine is most of the time.
-        if (
-            not multithreaded
-            or sum(free_share_of_a_core() for _ in range(PROBES)) < WORKING_FLAT_OUT * PROBES
-        ):
+        if not (multithreaded and machine_is_quiet()):
             torch.set_num_threads(1)
         yield
 

@@ -50,7 +50,7 @@ def observe(difference: Difference) -> str:
     if (actual.isinf() & wrong).any():
         return f"There is an infinity among your values{label}, as from an overflow or a division by zero."
     if is_gradient and not actual.any():
-        return "The gradient is all zero. `round`, `floor`, `sign` and a saturated `clamp` all have a slope of 0."
+        return "The gradient is all zero. `round`, `floor` and a saturated `clamp` all have a slope of 0."
     if not actual.any():
         moved = next((step[10:] for step in map(str, difference.path) if step.startswith("change in ")), "")
         return (

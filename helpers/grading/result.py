@@ -33,6 +33,8 @@ class Result:
     cases_passed: int = 0
     cases_total: int = 0
     notes: tuple[str, ...] = ()
+    passed_cases: tuple[int, ...] = ()
+    """Their positions, if the answer failed."""
 
     @property
     def passed(self) -> bool:

@@ -45,6 +45,19 @@ def grade(exercise: Exercise, answer: object, seed: int = 0, *, diagnosed: bool 
         return Result(exercise.name, "wrong", f"{message} Pass it without calling it.", "not_callable")
     if exercise.broken and _body(answer) == _body(exercise.broken):
         return Result(exercise.name, "not_attempted", f"This is still {exercise.given}, as it was given.")
+    return _guarded(exercise, answer, seed, diagnosed)
+
+
+def grade_starter(exercise: Exercise) -> Result:
+    """The verdict on the code that a repair starts from."""
+    return (
+        _guarded(exercise, exercise.broken, 0, True)
+        if exercise.broken
+        else Result(exercise.name, "not_attempted")
+    )
+
+
+def _guarded(exercise: Exercise, answer: Callable[..., Any], seed: int, diagnosed: bool) -> Result:
     try:
         if flaw := exercise.flaw():
             raise _CheckFaultError(flaw)
@@ -104,7 +117,10 @@ def _grade(attempt: Attempt, stage: Stage, seed: int, diagnosed: bool) -> Result
         if not diagnosed:
             return Result(exercise.name, status, "", None, evidence_of(first), *score, notes)
         notes += (COMPILED,) * (attempt.compiles and status != "wrong")
-        return Result(exercise.name, status, *_explain(attempt, trials, first, rehearse), *score, notes)
+        passed = tuple(position for position, trial in enumerate(trials) if trial.passed)
+        return Result(
+            exercise.name, status, *_explain(attempt, trials, first, rehearse), *score, notes, passed
+        )
     if not any(map(_could_fail, trials)):
         raise _CheckFaultError(
             "No case observes anything, so any answer would pass. Have a case return what the answer "

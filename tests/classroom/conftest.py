@@ -6,6 +6,7 @@ import pytest
 
 from helpers.classroom.assignment import Assignment
 from helpers.classroom.marking import Marker
+from helpers.classroom.preparation import sandbox_for
 from helpers.curriculum import find_lab
 from tests.conftest import ROOT
 
@@ -49,15 +50,20 @@ def rows(out):
         return {row["student"]: row for row in csv.DictReader(file)}
 
 
+@pytest.fixture(scope="session")
+def sandbox():
+    return sandbox_for(Assignment(LAB))
+
+
 @pytest.fixture
-def mark(tmp_path):
+def mark(tmp_path, sandbox):
     """Grade one student's file, or files, for lab 09."""
     from helpers.classroom.collection import Student, files_in
     from helpers.classroom.limits import Limits
 
-    def mark(content, **limits):
+    def mark(content, sandbox=sandbox, lab=LAB, partial_credit=False, **limits):
         write(tmp_path / "ada", content if isinstance(content, dict) else {"lab.ipynb": content})
-        return Marker(Assignment(LAB), Limits(**limits)).mark(
+        return Marker(Assignment(lab), sandbox, Limits(**limits), partial_credit).mark(
             Student("ada", files=files_in(tmp_path / "ada"))
         )
 

@@ -18,6 +18,18 @@ LAYOUTS = {
         ["doejo_LATE_11_501_lab-1.ipynb", "doejo_12_502_a_1_2_b.py"],
         {"doejo (11)": 1, "doejo (12)": 1},
     ),
+    "canvas's other entries": (
+        ["doejo_12_text.html", "roeal_LATE_13_link.html", "_14_503_lab.py", "_LATE_15_504_lab.py"],
+        {"doejo": 0, "roeal": 0, "Canvas user 14": 1, "Canvas user 15": 1},
+    ),
+    "canvas, anonymous": (
+        ["anon_x7Kq2_501_lab.py", "LATE_anon_12345_502_lab.py", "anon_aB3de_text.html"],
+        {"anon_x7Kq2": 1, "anon_12345": 1, "anon_aB3de": 0},
+    ),
+    "moodle's teams": (
+        ["Team 1_4_assignsubmission_file/lab.py", "Default group_assignsubmission_file/lab.py"],
+        {"Team 1": 1, "Default group": 1},
+    ),
     "not canvas": (["lab_9_1_ada.py", "lab_9_1_bo.py"], {"lab_9_1_ada": 1, "lab_9_1_bo": 1}),
     "moodle": (
         ["Jo Doe_7_assignsubmission_file_/lab.ipynb", "Al_Bo_8_assignsubmission_file_lab.ipynb"],

@@ -58,7 +58,19 @@ def test_an_interrupted_run_resumes(learner, course, stop):
     wait = f"while not os.path.exists({str(learner / 'go')!r}): time.sleep(0.1)"
     write(learner / "in", {"a.ipynb": solved(log), "b.ipynb": solved(log, wait), "log": ""})
     write(learner, {"log": "", "jaxtyping.py": "raise SystemExit('imported from the current folder')"})
-    command = [sys.executable, "-P", "-m", "helpers", "grade", "in", "--lab", "9", "--jobs", "1"]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "helpers",
+        "grade",
+        "in",
+        "--lab",
+        "9",
+        "--jobs",
+        "1",
+        "--unconfined",
+    ]
     # A test run that was started in the background ignores SIGINT, and its children would too.
     heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed_interrupts) as run:
@@ -71,7 +83,7 @@ def test_an_interrupted_run_resumes(learner, course, stop):
         assert run.returncode == 130
         assert [rows(learner / "grades")[name]["status"] for name in "ab"] == ["graded", "pending"]
     (learner / "go").touch()
-    assert "2 graded" in course("grade", "in", "--lab", "9").stdout
+    assert "2 graded" in course("grade", "in", "--lab", "9", "--unconfined").stdout
     assert len((learner / "log").read_text().split()) == 3
 
 
@@ -89,8 +101,8 @@ def test_private_exercises_alone_and_beside_a_lab(learner, course):
         (PRIVATE.read_text().replace(".mean(", ".sum("), "01"),
     ]:
         private.write_text(source)
-        course("grade", archive, "--exercises", private)
-        assert "".join(row["score"] for row in rows(learner / "grades").values()) == scores
+        course("grade", archive, "--exercises", private, "--out", "mine")
+        assert "".join(row["score"] for row in rows(learner / "mine").values()) == scores
 
 
 @pytest.mark.parametrize(
@@ -106,7 +118,7 @@ def test_private_exercises_alone_and_beside_a_lab(learner, course):
         (". --exercises mine.txt", "x = 1", "no variable"),
         (". --exercises mine.txt", "1 / 0", "ZeroDivisionError"),
         (". --exercises mine.txt", "from helpers.grading import Exercise\ne = Exercise(abs)", "has no case"),
-        (". --exercises mine.txt", PRIVATE.read_text().replace("draw(3, 5)", "None"), "its own reference"),
+        (". --exercises mine.txt", PRIVATE.read_text().replace("draw(3, 5)", "None"), "reference fails"),
         (". --lab 9 --exercises mine.txt", PRIVATE.read_text().replace("rms_norm", "softmax"), "Rename"),
     ],
     ids=lambda value: value[:30],

@@ -5,6 +5,7 @@ import json
 import psutil
 import pytest
 
+from helpers.sandbox import unconfined
 from helpers.stubs import starter_source
 from tests.classroom.conftest import ANSWERS, FULL, GLOBAL_MAXIMUM, SETUP, notebook, solved
 from tests.conftest import ROOT
@@ -26,7 +27,10 @@ HARMLESS = {
         solved("LAST = -1", softmax=ANSWERS["softmax"].replace("dim: int = -1", "dim=LAST")),
         "Identical",
     ),
-    "a byte order mark": (solved().encode("utf-8-sig"), "utf-8-sig"),
+    "a byte order mark": (solved().encode("utf-8-sig"), "Identical"),
+    "UTF-16 with no mark": (solved().encode("utf-16-le"), "utf-16"),
+    "UTF-32": (solved().encode("utf-32"), "utf-32"),
+    "bytes of no encoding": (solved("# ?").encode().replace(b"?", b"\x81"), "latin-1"),
     "UTF-16": (solved().encode("utf-16"), "utf-16"),
     "Windows": (solved("# café").replace("\n", "\r\n").encode("cp1252"), "cp1252"),
     "input before the answer": (solved(softmax=f"name = input()\n{ANSWERS['softmax']}"), "EOFError"),
@@ -125,14 +129,16 @@ def test_checks_shell_lines_and_demonstrations_are_not_run(mark, tmp_path):
     ]
     content = json.loads(solved("%pip install nothing", *cells))
     content["cells"][-1]["metadata"] = content["cells"][1]["metadata"] = {"tags": ["demonstration"]}
-    assert mark(json.dumps(content)).score == FULL and not (tmp_path / "ran").exists()
+    assert mark(json.dumps(content), unconfined()).score == FULL and not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("ending", ["", "os._exit(1)"])
 def test_no_child_is_left_behind(mark, tmp_path, ending):
     start = "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)'])"
     record = f"print(child.pid, file=open({str(tmp_path / 'pids')!r}, 'a'), flush=True)"
-    assert mark(solved(f"import os, subprocess, sys\n{start}\n{record}\n{ending}")).score == FULL
+    assert (
+        mark(solved(f"import os, subprocess, sys\n{start}\n{record}\n{ending}"), unconfined()).score == FULL
+    )
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     alive = psutil.wait_procs([process for process in psutil.process_iter() if process.pid in pids], 3)[1]
     assert pids and all(process.status() == psutil.STATUS_ZOMBIE for process in alive)

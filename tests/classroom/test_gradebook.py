@@ -6,6 +6,7 @@ import pytest
 from helpers.classroom.collection import Student
 from helpers.classroom.gradebook import Gradebook, GradebookError
 from helpers.classroom.marking import Grade
+from helpers.grading.probes import python_steps
 from tests.classroom.conftest import LAB
 
 CANVAS = [
@@ -53,7 +54,9 @@ def fill(tmp_path, content, grades, column=None):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("who", [("x", "canvas", "11"), ("Zoë Müller",), ("mullerzoe",), ("ZM",)], ids=str)
+@pytest.mark.parametrize(
+    "who", [("müllerzoë", "canvas", "11"), ("Zoë Müller",), ("mullerzoe",), ("ZM",)], ids=str
+)
 def test_one_cell_changes_and_every_other_byte_stays(tmp_path, form, who):
     expected = [list(row) for row in CANVAS]
     expected[3][5] = "7.5"
@@ -99,3 +102,59 @@ def test_moodles_worksheet_and_its_export(tmp_path):
 def test_a_file_that_cannot_be_used_says_why(tmp_path, content, column, cause):
     with pytest.raises(GradebookError, match=cause):
         fill(tmp_path, content, [], column)
+
+
+TEAMS = [
+    ["Identifier", "Full name", "Group", "Grade", "Maximum Grade"],
+    ["Participant 4", "Jo Doe", "Owls", "", "10"],
+    ["Participant 5", "Al Roe", "Red foxes", "", "10"],
+    ["Participant 6", "Cy Poe", "Red foxes", "", "10"],
+]
+
+
+def marks(content, column):
+    return [row[column] for row in csv.reader(io.StringIO(content.decode()))][1:]
+
+
+def test_a_teams_mark_goes_to_its_members_and_not_to_whoever_has_its_number(tmp_path):
+    team = [graded("Red foxes", 4, "moodle", "4")]
+    assert marks(fill(tmp_path, saved(TEAMS), team)[0], 3) == ["", "8", "8"]
+    no_groups = saved([row[:2] + row[3:] for row in TEAMS])
+    content, remarks = fill(tmp_path, no_groups, team)
+    assert content == no_groups and "Red foxes has the number of Jo Doe" in remarks[0]
+
+
+@pytest.mark.parametrize("name", ["Jo Doe", "Participant", "Owls-Jo Doe"])
+def test_moodles_names_for_one_student(tmp_path, name):
+    assert marks(fill(tmp_path, saved(TEAMS), [graded(name, 4, "moodle", "4")])[0], 3) == ["8", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("who", "mark", "remark"),
+    [
+        (("Canvas user 11", "canvas", "11"), "8", "No submission"),
+        (("mllerzo", "canvas", "11"), "8", "No submission"),
+        (("projectgroup3", "canvas", "11"), "", "If it is a team"),
+        (("anon_x7Kq2", "anonymous"), "", "is anonymous"),
+    ],
+)
+def test_canvass_nameless_group_and_anonymous_entries(tmp_path, who, mark, remark):
+    content, remarks = fill(tmp_path, saved(CANVAS), [graded(who[0], 4, *who[1:])])
+    assert marks(content, 5)[2] == mark and remark in remarks[0]
+
+
+def test_the_work_grows_with_the_class_and_no_faster(tmp_path):
+    def steps(size):
+        book = saved([CANVAS[0], *([f"S{n}, A", str(n), "", "", "", "", ""] for n in range(size))])
+        grades = [graded(f"s{n}a", 4, *("canvas", str(n)) * (n % 2)) for n in range(size)]
+        with python_steps() as counted:
+            content, remarks = fill(tmp_path, book, grades)
+        assert set(marks(content, 5)) == {"4"} and not remarks
+        return counted.total()
+
+    assert steps(400) < 11 * steps(40)
+
+
+def test_bytes_of_no_encoding_are_kept(tmp_path):
+    book = b"Student,ID,Lab 9\nJo \x81\xe9,1,\n"
+    assert fill(tmp_path, book, [graded("1", 4)])[0] == book.replace(b"1,\n", b"1,4\n")

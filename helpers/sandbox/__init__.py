@@ -1,0 +1,6 @@
+"""Confine a child process to its own scratch folder. Knows nothing of grading, and never imports torch."""
+
+from helpers.sandbox.choice import choose_sandbox, unconfined
+from helpers.sandbox.sandbox import Sandbox
+
+__all__ = ["Sandbox", "choose_sandbox", "unconfined"]
