@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 from helpers import run_ranks
-from helpers.ranks import RankError, RankTimeoutError
+from helpers.ranks import RankError, RankTimeoutError, whereabouts
 from helpers.ranks.shipping import pack, unpack
 from tests.conftest import run_python
 
@@ -186,3 +187,24 @@ def test_a_class_inside_a_shipped_function_finds_its_globals():
 
 def test_a_rank_collects_garbage_although_its_fork_server_does_not():
     assert run_ranks(gc.isenabled, 1) == [True]
+
+
+def test_reading_a_position_keeps_no_tensor_alive(monkeypatch):
+    entered, leave, alive = threading.Event(), threading.Event(), []
+
+    def work():
+        tensor = torch.ones(3)
+        alive.append(weakref.ref(tensor))
+        entered.set()
+        leave.wait()
+
+    def meanwhile():
+        leave.set()
+        thread.join()
+        alive.append(alive[0]() is not None)
+        return 0
+
+    (thread := threading.Thread(target=work)).start()
+    entered.wait()
+    monkeypatch.setattr(whereabouts, "_operations_started", meanwhile)
+    assert whereabouts.position_of(thread.ident).source and alive[1] is False

@@ -83,8 +83,6 @@ class _Judge:
 
     def __call__(self, exercise: Exercise) -> Result:
         name, result = exercise.name, self._best(exercise)
-        if result.passed and (patched := self._restore()):
-            return Result(name, "unavailable", f"The answer replaces {_listed(patched)} while it is checked.")
         lack = result.status == "crashed" and LACKS_SOMETHING.search(result.feedback)
         if lack and (name in self._submission.passed_in_notebook or lack[1] == "ModuleNotFoundError"):
             doubt = f"`{name}` raises {lack[1]}. It may need something that only the student's machine has."
@@ -118,8 +116,9 @@ class _Judge:
         with closing(self._kernel.surroundings(exercise.name, binding)) as states:
             for _ in states:
                 results.append(grade(exercise, binding.value))
-                if not results[-1].passed:
-                    self._restore()
+                if patched := self._restore():
+                    reason = f"The answer replaces {_listed(patched)} while it is checked."
+                    return Result(exercise.name, "unavailable", reason)
                 if results[-1].status not in ("wrong", "crashed"):
                     break
         return results[-1] if results[-1].passed else max(results, key=lambda result: result.cases_passed)

@@ -21,6 +21,7 @@ MISSING_KERNEL = r"not implemented for|Could not run|meta tensor|not support"
 MISFITTING_CALL = (
     r"TypeError: .*\(\) (takes .* positional|missing \d+ required|got an unexpected|got multiple)"
 )
+BUILT_IN_TYPES = "NoneType|bool|int|float|str|bytes|list|tuple|dict"
 VARIABLES_SHOWN = 4
 
 LEFT_DEBUGGER = Cause("left_debugger", "The debugger has ended, or cannot pause here.")
@@ -56,7 +57,7 @@ def crash_outcome(error: BaseException) -> Outcome:
 
 def looks_like_a_typo(summary: str) -> bool:
     """A misspelt name says nothing about the clause that its branch was meant to handle."""
-    return bool(re.match(r"NameError|UnboundLocalError|AttributeError(?!: 'NoneType')", summary))
+    return bool(re.match(rf"NameError|UnboundLocalError|AttributeError(?!: '({BUILT_IN_TYPES})')", summary))
 
 
 def _is_unwritten(error: BaseException, innermost: FrameType) -> bool:

@@ -41,6 +41,8 @@ def locate_slip(attempt: Attempt, trials: Sequence[Trial], *, thorough: bool) ->
             break
         if not passes(first, revision) or not all(passes(t, revision) for t in others if t.passed):
             continue
+        if passes(first, attempt.debugging.skipped):  # The control: it must still fail without the edit.
+            return None
         mended = [passes(trial, revision) for trial in others if not trial.passed]
         line = edit.line or getattr(edit.old, "lineno", 0)
         cause = Cause(edit.mistake, f"Line {line}: {edit.message} this case passes.")

@@ -2,8 +2,10 @@
 
 import dis
 import linecache
+import sys
 import traceback
-from types import FrameType
+from types import CodeType
+from typing import NamedTuple
 
 import torch.distributed as dist
 
@@ -13,16 +15,28 @@ from helpers.ranks.errors import Position
 WRAPPERS = {"wrapper", "inner", "decorate_context"}
 
 
-def position_of(innermost: FrameType) -> Position:
-    stack = [frame for frame, _ in traceback.walk_stack(innermost)]
-    activity = (_operations_started(), *(frame.f_lasti for frame in stack))
-    depth = next((i for i, frame in enumerate(stack) if is_learners(frame.f_code.co_filename)), None)
+class _Step(NamedTuple):
+    code: CodeType
+    offset: int
+    line: int
+    module: str
+
+
+def position_of(thread: int) -> Position:
+    stack = _stack_of(thread)
+    activity = (_operations_started(), *(step.offset for step in stack))
+    depth = next((i for i, step in enumerate(stack) if is_learners(step.code.co_filename)), None)
     if depth is None:
         return Position(_first_public(stack) or "the launcher", None, "", activity)
-    frame = stack[depth]
-    call = _first_public(stack[:depth][::-1]) or _name_being_called(frame) or frame.f_code.co_name
-    source = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
-    return Position(call, frame.f_lineno, source, activity)
+    own = stack[depth]
+    call = _first_public(stack[:depth][::-1]) or _name_being_called(own) or own.code.co_name
+    return Position(call, own.line, linecache.getline(own.code.co_filename, own.line).strip(), activity)
+
+
+def _stack_of(thread: int) -> list[_Step]:
+    """Keeps no frame: a frame holds its tensors alive, which a check on memory would blame on the answer."""
+    frames = traceback.walk_stack(sys._current_frames()[thread])
+    return [_Step(f.f_code, f.f_lasti, line, f.f_globals.get("__name__", "")) for f, line in frames]
 
 
 def _operations_started() -> int:
@@ -32,15 +46,15 @@ def _operations_started() -> int:
         return 0
 
 
-def _first_public(frames: list[FrameType]) -> str | None:
+def _first_public(stack: list[_Step]) -> str | None:
     """The first of PyTorch's functions that a learner would know by name."""
-    names = (f.f_code.co_name for f in frames if f.f_globals.get("__name__", "").startswith("torch"))
+    names = (step.code.co_name for step in stack if step.module.startswith("torch"))
     return next((name for name in names if name not in WRAPPERS and not name.startswith("_")), None)
 
 
-def _name_being_called(frame: FrameType) -> str | None:
+def _name_being_called(own: _Step) -> str | None:
     """A call into C, such as `request.wait()`, has no frame. Its name was loaded where the call starts."""
-    done = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
+    done = [step for step in dis.get_instructions(own.code) if step.offset <= own.offset]
     call = done[-1].positions
     if call is None or "CALL" not in done[-1].opname:
         return None

@@ -112,4 +112,4 @@ def _report_position(send: Callable[[str, object], None]) -> None:
     with contextlib.suppress(OSError):
         while True:
             time.sleep(REPORT_SECONDS)
-            send("position", position_of(sys._current_frames()[main]))
+            send("position", position_of(main))

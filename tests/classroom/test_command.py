@@ -98,7 +98,7 @@ def test_private_exercises_alone_and_beside_a_lab(learner, course):
     assert course("check", write(learner, files) / "bo.ipynb", "--exercises", private).exit_code == 1
     for source, scores in [
         (PRIVATE.read_text(), "10"),
-        (PRIVATE.read_text().replace(".mean(", ".sum("), "01"),
+        (PRIVATE.read_text().replace(".mean(", ".sum(").partition("@exercise.mistake")[0], "01"),
     ]:
         private.write_text(source)
         course("grade", archive, "--exercises", private, "--out", "mine")
