@@ -1,5 +1,6 @@
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -516,6 +517,7 @@ def strided_matrix(answer: Answer, draw: Draw) -> None:
 def sliced_matrix(answer: Answer, draw: Draw) -> None:
     for k in (0, 1, -2):
         _view_of(answer, _numbers(6, 9)[2:, 3:], k)
+    _view_of(answer, _numbers(6, 9)[1::2, 2:].T, 1)
 
 
 @diagonal_view.case(
@@ -570,6 +572,16 @@ sliding_windows = Exercise(
 
 @sliding_windows.case("windows one apart")
 def neighbours(answer: Answer, draw: Draw) -> None:
+    with answer.running(), suppress(Exception):  # Any other error is reported by the calls below.
+        try:
+            answer.function(_numbers(6), 3)
+        except ValueError as error:
+            answer.function(_numbers(2, 6), 3)
+            message = (
+                "Your answer runs for a matrix, but raises an error for a vector. `x` has one or more "
+                "axes, so there may be no batch axis, or several."
+            )
+            require(False, "needs_batch_axis", message, f"ValueError: {error}")
     _view_of(answer, _numbers(6), 3)
     _view_of(answer, _numbers(4), 4)
     _view_of(answer, _numbers(5), 1)

@@ -353,3 +353,22 @@ def windows_merge_batch_axes_by_reshape(x, size, step=1):
 def windows_forget_stride_between_windows(x, size, step=1):
     count = (x.shape[-1] - size) // step + 1
     return x.as_strided((*x.shape[:-1], count, size), (*x.stride()[:-1], step, x.stride(-1)))
+
+
+@wrong("sliding_windows", "needs_batch_axis")
+def unpacks_two_axes(x, size, step=1):
+    b, n = x.shape
+    rows, columns = x.stride()
+    return x.as_strided((b, (n - size) // step + 1, size), (rows, step * columns, columns))
+
+
+@wrong("diagonal_view", "sliced_matrix")
+def offset_or_strides(matrix, k=0):
+    down, right = matrix.stride()
+    if matrix.storage_offset():
+        right = 1
+    row, column = max(-k, 0), max(k, 0)
+    length = min(matrix.shape[0] - row, matrix.shape[1] - column)
+    return matrix.as_strided(
+        (length,), (down + right,), matrix.storage_offset() + row * down + column * right
+    )
