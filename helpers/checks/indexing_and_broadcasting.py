@@ -674,7 +674,7 @@ def zero_token(answer: Answer, draw: Draw) -> None:
     explains_crash=True,
 )
 def any_tokens(answer: Answer, draw: Draw) -> None:
-    answer(torch.tensor([[-1, 7, -100, -1, 4], [2**40 + 1, 5, -3, 9, -1]]), torch.tensor([3, 4]))
+    answer(torch.tensor([[-1, 7, -100, -1, 4], [2**62 + 1, 5, -3, 9, -1]]), torch.tensor([3, 4]))
 
 
 @reverse_padded.case(
@@ -762,11 +762,16 @@ def size_one(answer: Answer, draw: Draw) -> None:
     answer(draw(2, 1).abs() + 1, -draw(3, 1).abs())
 
 
-@pairwise_distances.case("each point against itself", tolerance=NEAR_ZERO)
+@pairwise_distances.case(
+    "each point against itself",
+    cause=f"Points that are well apart work, but two equal ones come out more than {NEAR_ZERO} apart.",
+    control=unequal_counts,
+    tolerance=NEAR_ZERO,
+)
 def same_points(answer: Answer, draw: Draw) -> None:
-    points = draw(60, 7) / 2
+    tables = [answer(points, points.clone()) for points in (draw(60, 7) / 2, draw(9, 70))]
     require(
-        not answer(points, points.clone()).isnan().any(),
+        not any(table.isnan().any() for table in tables),
         "root_of_negative",
         "The distance from a point to itself comes out as NaN. Rounding can leave a squared distance just "
         "below 0, and that has no root.",

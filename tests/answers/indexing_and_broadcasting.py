@@ -644,3 +644,25 @@ def marks_padding_with_minus_one(tokens, lengths):
 def squeezes_the_means(values, groups, count):
     members = F.one_hot(groups, count).T.to(values.dtype)
     return (members[:, None] @ values).squeeze() / members.sum(1, keepdim=True).clamp(min=1)
+
+
+@wrong("reverse_padded", "any_tokens")
+def permutes_in_float64(tokens, lengths):
+    places, ends = torch.arange(tokens.shape[1]), lengths[:, None]
+    moves = F.one_hot(torch.where(places < ends, ends - 1 - places, places), len(places))
+    return (moves.double() @ tokens.double()[..., None])[..., 0].long()
+
+
+@wrong("pairwise_distances", "same_points")
+def floor_grows_with_length(a, b):
+    lengths = (a**2).sum(1, keepdim=True) + (b**2).sum(1)
+    return torch.maximum(lengths - 2 * a @ b.T, 1e-4 * lengths).sqrt()
+
+
+@right("pairwise_distances")
+@torch.inference_mode()
+def distances_in_float64(a, b):
+    a, b = a.double(), b.double()
+    return (
+        torch.addmm(a.square().sum(1)[:, None] + b.square().sum(1), a, b.T, alpha=-2).relu_().sqrt_().float()
+    )
