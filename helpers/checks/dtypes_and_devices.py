@@ -525,12 +525,14 @@ def long_vectors(answer: Answer, draw: Draw) -> dict[str, Any]:
     _require_accuracy(answer, torch.full((3000,), 1.06, dtype=torch.bfloat16))
     _require_accuracy(answer, (draw(2501).abs() / 100).half())
     _require_accuracy(answer, torch.full((3333,), 0.1))
+    # Each of the small terms is lost if it meets the 1 alone.
+    _require_accuracy(answer, torch.cat([torch.ones(1), torch.full((999,), 0.4 * torch.finfo().eps)]))
     return {}
 
 
 class Sample(NamedTuple):
-    pixels: Tensor
-    label: Tensor
+    pixels: Any
+    label: Any
 
 
 move_batch = Exercise(
@@ -668,8 +670,9 @@ def with_dtype(answer: Answer, draw: Draw) -> None:
 
 @move_batch.case("a dtype, for tensors inside containers")
 def nested_dtype(answer: Answer, draw: Draw) -> None:
-    floats = [draw(2), draw(2, dtype=torch.float64), draw(2, dtype=torch.float16)]
-    others = (torch.tensor([257, 1]), torch.tensor([True]), torch.tensor([9], dtype=torch.uint8))
+    floats = [draw(2, dtype=dtype) for dtype in (torch.float32, torch.float64, torch.float16, torch.bfloat16)]
+    narrow = (torch.tensor([9], dtype=dtype) for dtype in (torch.uint8, torch.int8, torch.int16, torch.int32))
+    others = (torch.tensor([257, 1]), torch.tensor([True]), *narrow)
     for device in ("meta", "cpu"):
         _move(answer, {"floats": floats, "others": others}, device, torch.bfloat16)
     _move(answer, (draw(2), OrderedDict(brain=draw(2, dtype=torch.bfloat16))), "cpu", torch.float64)
@@ -677,7 +680,7 @@ def nested_dtype(answer: Answer, draw: Draw) -> None:
 
 @move_batch.case("tensors that are in place already")
 def in_place_already(answer: Answer, draw: Draw) -> None:
-    _move(answer, [draw(2), torch.tensor([1])], "cpu")
+    _move(answer, [draw(2), torch.tensor([1]), draw(2, 3).T], "cpu")
     _move(answer, [draw(2)], "cpu", torch.float32)
 
 
@@ -691,3 +694,13 @@ def in_place_already(answer: Answer, draw: Draw) -> None:
 def named_tuple(answer: Answer, draw: Draw) -> None:
     _move(answer, [Sample(draw(2, 3), torch.tensor(4))], "meta")
     _move(answer, Sample(draw(2, 3), torch.tensor(4)), "cpu", torch.float16)
+
+
+@move_batch.case(
+    "a named tuple that holds a list and a name",
+    cause="A named tuple of tensors works, but not one that holds other things. Its items are batches again.",
+    control=named_tuple,
+    explains_crash=True,
+)
+def nested_named_tuple(answer: Answer, draw: Draw) -> None:
+    _move(answer, Sample([draw(2), draw(3)], "cat"), "meta", torch.float16)

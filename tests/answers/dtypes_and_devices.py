@@ -671,3 +671,55 @@ def power_before_the_special_cases(bits, exponent_bits):
     if exponent == 2**exponent_bits - 1:
         return math.nan if fraction else scale * math.inf
     return scale * ((exponent > 0) + fraction)
+
+
+@wrong("stable_sum", "rounding_builds_up")
+def running_totals_of_blocks(x):
+    while len(x) > 1:
+        rows = F.pad(x, (0, -len(x) % 16)).view(-1, 16)
+        x = rows[:, 0]
+        for column in range(1, 16):
+            x = x + rows[:, column]
+    return x[0] if len(x) else x.new_zeros(())
+
+
+def _mapped(batch, move, sequences=(list, tuple)):
+    if isinstance(batch, Tensor):
+        return move(batch)
+    if isinstance(batch, dict):
+        return type(batch)((key, _mapped(value, move, sequences)) for key, value in batch.items())
+    if isinstance(batch, sequences):
+        items = [_mapped(item, move, sequences) for item in batch]
+        return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
+    return batch
+
+
+@wrong("move_batch", "not_moved")
+def right_dtype_stays_behind(batch, device, dtype=None):
+    def move(t):
+        if dtype and t.is_floating_point():
+            return t if t.dtype == dtype else t.to(device, dtype)
+        return t.to(device)
+
+    return _mapped(batch, move)
+
+
+@wrong("move_batch", "casts_integers")
+def lists_the_integers(batch, device, dtype=None):
+    kept = (torch.int64, torch.uint8, torch.bool)
+    return _mapped(batch, lambda t: t.to(device, None if t.dtype in kept else dtype))
+
+
+@wrong("move_batch", "needless_copy")
+def makes_contiguous(batch, device, dtype=None):
+    return _mapped(batch, lambda t: t.to(device, dtype if t.is_floating_point() else None).contiguous())
+
+
+@wrong("move_batch", "not_moved")
+def named_tuples_of_tensors(batch, device, dtype=None):
+    def move(t):
+        return t.to(device, dtype if t.is_floating_point() else None)
+
+    if hasattr(batch, "_fields"):
+        return batch._make(move(item) if isinstance(item, Tensor) else item for item in batch)
+    return _mapped(batch, move)
