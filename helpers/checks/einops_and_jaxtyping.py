@@ -225,7 +225,8 @@ def extreme_heads(answer: Answer, draw: Draw) -> None:
     explains_crash=True,
 )
 def heads_are_a_view(answer: Answer, draw: Draw) -> None:
-    for x in (_numbered(2, 5, 12), _numbered(2, 5, 36)[..., 12:24], _numbered(5, 2, 12).transpose(0, 1)):
+    transposed = _numbered(5, 2, 12).transpose(0, 1), _numbered(2, 12, 5).mT
+    for x in (_numbered(2, 5, 12), _numbered(2, 5, 36)[..., 12:24], *transposed):
         require_view(answer(x, 3), of=x)
 
 
@@ -432,7 +433,7 @@ def other_sentences(answer: Answer, draw: Draw) -> None:
     tolerance=1e-3,
 )
 def large_pool_scores(answer: Answer, draw: Draw) -> None:
-    words = torch.tensor([[[100.0, 1], [90, 2], [0, 3]], [[-100, 4], [-100, 5], [0, 6]]])
+    words = torch.tensor([[[100.0, 1], [90, 2], [0, 3]], [[-100, 4], [-100, 5], [100, 6]]])
     answer(words, torch.tensor([100.0, 0]), torch.tensor([True, True, False]).expand(2, 3))
 
 
@@ -620,6 +621,7 @@ def batch_axes(answer: Answer, draw: Draw) -> None:
 def fewer_queries(answer: Answer, draw: Draw) -> None:
     _attend(answer, draw, queries=2, keys=5)
     _attend(answer, draw, 2, 3, queries=1, keys=7)
+    _attend(answer, draw, 2, queries=3, keys=7)
     _attend(answer, draw, 2, queries=1, keys=1)
 
 
@@ -655,6 +657,18 @@ def attention_in_float16(answer: Answer, draw: Draw) -> None:
     answer(*(draw(2, 3, 4, dtype=torch.float16) / 2 for _ in "qkv"))
 
 
+@causal_attention.case(
+    "scores in the thousands, in float16",
+    cause="`float16` works for small scores, but not for those of ±1e4. A later key must get no weight, "
+    "however low the scores of the others are.",
+    control=attention_in_float16,
+    tolerance=0.02,
+)
+def large_scores_in_float16(answer: Answer, draw: Draw) -> None:
+    k = torch.tensor([[-1e4], [3e3], [1e4], [-2e3]]).expand(4, 4) / 2
+    answer(torch.ones(4, 4).half(), k.half(), draw(4, 3).half())
+
+
 class _MixedDevices(TorchDispatchMode):
     """Notes each operator whose operands a GPU would refuse. Meta lets some of them through."""
 
@@ -672,10 +686,11 @@ class _MixedDevices(TorchDispatchMode):
 
 @causal_attention.case("inputs on the meta device")
 def other_device(answer: Answer, draw: Draw) -> dict[str, str]:
-    q = torch.empty(2, 3, 4, device="meta")
+    q, k = torch.empty(2, 3, 4, device="meta"), torch.empty(2, 5, 4, device="meta")
     with answer.running(), _MixedDevices() as mixed:
         try:
-            result = answer.function(q, q, q)
+            answer.function(q, q, q)
+            result = answer.function(q, k, k)
         except RuntimeError:
             if not mixed.operators:
                 raise

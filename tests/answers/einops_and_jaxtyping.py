@@ -594,3 +594,38 @@ def causal_scales_q(q, k, v):
     """Changes q in place."""
     q /= q.shape[-1] ** 0.5
     return attend(q, k, v, by=1)
+
+
+@wrong("split_heads", "heads_are_a_view")
+def features_taken_as_adjacent(x, heads):
+    batch, tokens, width = x.shape
+    size = width // heads
+    return x.as_strided((batch, heads, tokens, size), (x.stride(0), size, x.stride(1), 1))
+
+
+@wrong("attention_pool", "large_pool_scores")
+@jaxtyped(typechecker=beartype)
+def lowers_by_twice_the_range(
+    words: Float[Tensor, "*batch tokens width"],
+    query: Float[Tensor, " width"],
+    keep: Bool[Tensor, "*batch tokens"],
+) -> Float[Tensor, "*batch width"]:
+    weights = (words @ query - 2e4 * (~keep).to(words.dtype)).softmax(-1)
+    return (weights[..., None] * words).sum(-2)
+
+
+@wrong("causal_attention", "large_scores_in_float16")
+def small_fill_in_float16(q, k, v):
+    n, m = q.shape[-2], k.shape[-2]
+    future = torch.ones(n, m, dtype=torch.bool, device=q.device).triu(m - n + 1)
+    fill = -1e4 if q.dtype == torch.float16 else -1e9
+    return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(future, fill).softmax(-1) @ v
+
+
+@wrong("causal_attention", "mixed_devices")
+def past_keys_on_the_cpu(q, k, v):
+    n, m = q.shape[-2], k.shape[-2]
+    future = torch.ones(n, n, dtype=torch.bool, device=q.device).triu(1)
+    if m > n:
+        future = torch.cat([torch.zeros(n, m - n, dtype=torch.bool), future], dim=1)
+    return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(future, -math.inf).softmax(-1) @ v
