@@ -658,6 +658,25 @@ def number_on_left(answer: Answer, draw: Draw) -> object:
     return _slopes(answer, lambda x: 1 - 3 * (0.5 + x), x=0.7)
 
 
+@Scalar.case("operations that keep the value, such as 0 + x")
+def neutral_numbers(answer: Answer, draw: Draw) -> object:
+    with answer.running():
+        x = answer.function(0.7)
+        results = {
+            "0 + x": 0 + x,
+            "x + 0": x + 0,
+            "x - 0": x - 0,
+            "1 * x": 1 * x,
+            "x * 1": x * 1,
+            "x ** 1": x**1,
+        }
+    for formula, result in results.items():
+        require(
+            result is not x, "not_new", f"`{formula}` gives `x` itself. Each operation returns a new Scalar."
+        )
+    return {}
+
+
 @Scalar.case(
     "a leaf used several times, x * x + (x + x)",
     cause="A leaf that is used several times goes wrong. It gets the sum of what all its uses send.",

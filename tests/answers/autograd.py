@@ -759,3 +759,60 @@ def starts_behind_the_output(output):
         order += sources
         found += sources
     return order
+
+
+@wrong("Scalar", "not_new")
+class SkipsZero:
+    """`sum` starts with `0 + x`, which this hands back as `x` itself."""
+
+    def __init__(self, value, sources=()):
+        self.value, self.grad, self.sources = value, 0.0, sources
+
+    def __add__(self, other):
+        other = other if isinstance(other, SkipsZero) else SkipsZero(other)
+        return SkipsZero(self.value + other.value, [(self, 1), (other, 1)])
+
+    def __mul__(self, other):
+        other = other if isinstance(other, SkipsZero) else SkipsZero(other)
+        return SkipsZero(self.value * other.value, [(self, other.value), (other, self.value)])
+
+    def __radd__(self, number):
+        return self + number if number else self
+
+    __rmul__ = __mul__
+
+    def __sub__(self, other):
+        return self + other * -1
+
+    def __rsub__(self, number):
+        return self * -1 + number
+
+    def __pow__(self, n):
+        return SkipsZero(self.value**n, [(self, n and n * self.value ** (n - 1))])
+
+    def tanh(self):
+        return SkipsZero(t := math.tanh(self.value), [(self, 1 - t * t)])
+
+    def backward(self):
+        graph, found = {}, [self]
+        while found:
+            if (node := found.pop()) not in graph:
+                graph[node] = [source for source, _ in node.sources]
+                found += graph[node]
+        slopes = Counter({self: 1.0})
+        for node in reversed(list(TopologicalSorter(graph).static_order())):
+            node.grad += slopes[node]
+            for source, slope in node.sources:
+                slopes[source] += slope * slopes[node]
+
+
+@right("descend_in_place")
+def descends_in_inference_mode(loss_fn, weights, lr, steps):
+    losses = []
+    for _ in range(steps):
+        loss = loss_fn()
+        losses.append(loss.item())
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        with torch.inference_mode():
+            torch._foreach_add_(weights, gradients, alpha=-lr)
+    return losses
