@@ -457,6 +457,14 @@ def last_element(x: Tensor) -> Tensor:
     return x[-1]
 
 
+def row_times_column(x: Tensor) -> Tensor:
+    return x[0] @ x[:, 1]
+
+
+def branching(x: Tensor) -> Tensor:
+    return (x**2).sum() if x[0].item() > 0 else x.sum()
+
+
 def ripple(x: Tensor) -> Tensor:
     return (1e5 * x).sin().sum() / 1e5
 
@@ -505,6 +513,18 @@ def default_step(answer: Answer, draw: Draw) -> None:
 def other_shapes(answer: Answer, draw: Draw) -> None:
     answer(tangled, draw(2, 3, 2, dtype=torch.float64))
     answer(tangled, draw(dtype=torch.float64))
+
+
+@numerical_gradient.case(
+    "a function of rows and columns, and axes of size 1",
+    cause="It goes wrong for an `f` that indexes a matrix, or for an axis of size 1. Both what `f` gets "
+    "and the result have the shape of `x`.",
+    control=other_shapes,
+    explains_crash=True,
+)
+def keeps_shape(answer: Answer, draw: Draw) -> None:
+    answer(row_times_column, draw(2, 2, dtype=torch.float64))
+    answer(tangled, draw(1, 2, 1, dtype=torch.float64))
 
 
 @numerical_gradient.case(
@@ -561,6 +581,17 @@ def recorded_point(answer: Answer, draw: Draw) -> None:
 )
 def returns_a_view(answer: Answer, draw: Draw) -> None:
     answer(last_element, draw(3, dtype=torch.float64))
+
+
+@numerical_gradient.case(
+    "a function that branches on a value",
+    cause="It goes wrong for an `f` that calls `item` and has an `if`. It can be any function of one tensor "
+    "with the shape of `x`.",
+    control=plain_vector,
+    explains_crash=True,
+)
+def python_branch(answer: Answer, draw: Draw) -> None:
+    answer(branching, torch.tensor([0.7, -1.3], dtype=torch.float64))
 
 
 @numerical_gradient.slips(
@@ -701,6 +732,21 @@ def large_logits(answer: Answer, draw: Draw) -> object:
     )
     weights = [*others, b2 + torch.tensor([300.0, 0.0, -300.0])]
     return _compare(answer, draw(4, 2), torch.tensor([2, 0, 1, 1]), weights, hint)
+
+
+@mlp_backward.case("samples whose logits are hundreds apart")
+def distant_logits(answer: Answer, draw: Draw) -> object:
+    x, w2 = (
+        torch.tensor([[901.0, 1], [1, 901], [1, 2]]),
+        torch.tensor([[1.0, -1], [0.5, -0.5], [0.25, -0.25]]),
+    )
+    hint = (
+        "One sample's logits go up to 900, and another's are all below -200. `exp` overflows or underflows "
+        "there, where `softmax` and `F.cross_entropy` cope."
+    )
+    return _compare(
+        answer, x, torch.tensor([2, 0, 1]), [torch.eye(2), torch.zeros(2), w2, torch.zeros(3)], hint
+    )
 
 
 @mlp_backward.case("training on a spiral, in float64", tolerance=1e-5)

@@ -583,3 +583,58 @@ def another_default_step(f, x, eps=1e-5):
     point = x.detach().double()
     nudges = eps * torch.eye(x.numel(), dtype=torch.float64).view(-1, *x.shape)
     return torch.stack([(f(point + nudge) - f(point - nudge)) / (2 * eps) for nudge in nudges]).view(x.shape)
+
+
+@wrong("numerical_gradient", "keeps_shape")
+def passes_a_flat_point(f, x, eps=1e-6):
+    point = x.detach().double().flatten()
+    nudges = eps * torch.eye(len(point), dtype=torch.float64)
+    return torch.stack([(f(point + nudge) - f(point - nudge)) / (2 * eps) for nudge in nudges]).view(x.shape)
+
+
+@wrong("numerical_gradient", "python_branch")
+def maps_over_the_nudges(f, x, eps=1e-6):
+    point = x.detach().double()
+    nudges = eps * torch.eye(x.numel(), dtype=torch.float64).view(-1, *x.shape)
+    return ((torch.vmap(f)(point + nudges) - torch.vmap(f)(point - nudges)) / (2 * eps)).view(x.shape)
+
+
+@right("numerical_gradient")
+@torch.inference_mode()
+def differences_in_inference_mode(f, x, eps=1e-6):
+    point = x.double()
+    nudges = eps * torch.eye(x.numel(), dtype=torch.float64).view(-1, *x.shape)
+    return torch.stack([(f(point + nudge) - f(point - nudge)) / (2 * eps) for nudge in nudges]).view(x.shape)
+
+
+def _mlp_with(probabilities, x, targets, w1, b1, w2, b2):
+    h = (z := x @ w1.T + b1).relu()
+    logits = h @ w2.T + b2
+    for_logits = (probabilities(logits) - F.one_hot(targets, len(b2))) / len(x)
+    for_z = (for_h := for_logits @ w2) * (z > 0)
+    gradients = {"logits": for_logits, "w2": for_logits.T @ h, "b2": for_logits.sum(0), "h": for_h}
+    return F.cross_entropy(logits, targets), gradients | {"z": for_z, "w1": for_z.T @ x, "b1": for_z.sum(0)}
+
+
+@wrong("mlp_backward", "wrong_for_logits")
+def one_shift_for_the_batch(x, targets, w1, b1, w2, b2):
+    def probabilities(logits):
+        weights = (logits - logits.max()).exp()
+        return weights / weights.sum(1, keepdim=True)
+
+    return _mlp_with(probabilities, x, targets, w1, b1, w2, b2)
+
+
+@wrong("mlp_backward", "wrong_for_logits")
+def unshifted_in_float64(x, targets, w1, b1, w2, b2):
+    def probabilities(logits):
+        weights = logits.double().exp()
+        return (weights / weights.sum(1, keepdim=True)).to(logits.dtype)
+
+    return _mlp_with(probabilities, x, targets, w1, b1, w2, b2)
+
+
+@right("mlp_backward")
+@torch.inference_mode()
+def mlp_in_inference_mode(x, targets, w1, b1, w2, b2):
+    return _mlp_with(lambda logits: logits.softmax(1), x, targets, w1, b1, w2, b2)
