@@ -351,6 +351,31 @@ def one_input(answer: Answer, draw: Draw) -> object:
     ]
 
 
+@TanhGate.case(
+    "zeros, and a gate that is wide open",
+    cause="It goes wrong where `x` or `gate` is 0, or where `gate` is ±200. Both slopes exist there.",
+    control=lacks_sharpness,
+)
+def extreme_gates(answer: Answer, draw: Draw) -> object:
+    x = torch.tensor([0.0, 1.5, -0.5, 2.0], requires_grad=True)
+    gate = torch.tensor([0.7, 0.0, 200.0, -200.0], requires_grad=True)
+    out, grad_out = _apply(answer, x, gate, 1.5), draw(4)
+    for_x = _back(answer, out, x, grad_out, retain_graph=True)
+    return {"the result": out, "for x": for_x, "for gate": _back(answer, out, gate, grad_out)}
+
+
+@TanhGate.case(
+    "two forward passes before any backward",
+    cause="One call works, but its gradient goes wrong when a second call comes before its backward. Each "
+    "call has a `ctx` of its own for what it keeps.",
+    control=lacks_sharpness,
+)
+def shared_between_gates(answer: Answer, draw: Draw) -> object:
+    gate = draw(4).requires_grad_()
+    first, _ = _apply(answer, draw(4), gate, 1.5), _apply(answer, draw(4), -gate, 0.5)
+    return {"the first call's gradient for gate": _back(answer, first, gate, draw(4))}
+
+
 @TanhGate.case("what is saved")
 def saved_properly(answer: Answer, draw: Draw) -> None:
     _saved_by(answer, _apply(answer, draw(5, 8).requires_grad_(), draw(5, 8).requires_grad_(), 1.5))
@@ -681,6 +706,7 @@ def flat_critic(answer: Answer, draw: Draw) -> object:
     summed="You sum over the samples. Their mean is wanted.",
     mean_before_square="You average the lengths first, so that long and short ones cancel. Square first.",
     absolute_distance="You take the absolute distance from 1. It is to be squared.",
+    one_sided="You penalise only the lengths above 1. A length below 1 costs too.",
     square_minus_one="You square the length and then take 1 off. It is the difference that is squared.",
 )
 def slipped_penalty(slip: str, critic: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -697,6 +723,7 @@ def slipped_penalty(slip: str, critic: Callable[[Tensor], Tensor], x: Tensor) ->
         "target_zero": lengths**2,
         "not_squared": lengths - 1,
         "absolute_distance": (lengths - 1).abs(),
+        "one_sided": (lengths - 1).relu() ** 2,
         "square_minus_one": lengths**2 - 1,
     }.get(slip, (lengths - 1) ** 2)
     return costs.sum() if slip == "summed" else costs.mean()
@@ -724,7 +751,10 @@ def image_loss(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _each(answer: Answer, loss_fn: Callable[..., Tensor], weights: Weights, x: Tensor, y: Tensor) -> Weights:
-    marked = [weight.requires_grad for weight in weights.values()]
+    def states() -> list[object]:
+        return [(w.requires_grad, None if w.grad is None else w.grad.tolist()) for w in weights.values()]
+
+    before = states()
 
     @wraps(loss_fn)
     def strict(weights: Weights, some_x: Tensor, some_y: Tensor) -> Tensor:
@@ -740,7 +770,7 @@ def _each(answer: Answer, loss_fn: Callable[..., Tensor], weights: Weights, x: T
         sizes = f"For {name!r}, your result has the shape {shape}, not {wanted}."
         require(shape != weight.shape, "one_gradient", f"{sizes} That is one gradient for the whole batch.")
         require(shape == wanted, "wrong_shape", sizes)
-    untouched = [weight.requires_grad for weight in weights.values() if weight.grad is None] == marked
+    untouched = states() == before
     require(untouched, "touches_weights", "Your answer changes a weight's `.grad` or its `requires_grad`.")
     return {f"for {name}": found[name] for name in weights}
 
@@ -776,6 +806,19 @@ def classifier(answer: Answer, draw: Draw) -> object:
 def single_sample(answer: Answer, draw: Draw) -> object:
     loss_fn, weights, x, y = _regression(draw, 1)
     return _each(answer, loss_fn, {name: weight.requires_grad_() for name, weight in weights.items()}, x, y)
+
+
+@per_sample_gradients.case(
+    "one weight that requires grad and has a `.grad`, and one that does not",
+    cause="It goes wrong when only one weight requires grad, and arrives with a `.grad`. Each weight has an "
+    "entry, and an old gradient is no part of it.",
+    control=single_sample,
+    explains_crash=True,
+)
+def old_gradient(answer: Answer, draw: Draw) -> object:
+    loss_fn, weights, x, y = _regression(draw, 4)
+    weights["w"].requires_grad_().grad = draw(3, 2)
+    return _each(answer, loss_fn, weights, x, y)
 
 
 @per_sample_gradients.case("3 samples, and then 40")

@@ -681,3 +681,56 @@ def squeezes_the_slopes(critic, x):
     x = x.detach().requires_grad_()
     (slopes,) = torch.autograd.grad(critic(x).sum(), x, create_graph=True)
     return ((slopes.flatten(1).squeeze().norm(dim=-1) - 1) ** 2).mean()
+
+
+@wrong("TanhGate", "shared_between_gates")
+class SharpnessOnTheClass(Function):
+    @staticmethod
+    def forward(ctx, x, gate, sharpness):
+        SharpnessOnTheClass.sharpness = sharpness
+        ctx.save_for_backward(x, opening := (sharpness * gate).tanh())
+        return x * opening
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        x, opening = ctx.saved_tensors
+        return grad_out * opening, grad_out * x * (1 - opening**2) * SharpnessOnTheClass.sharpness, None
+
+
+@wrong("TanhGate", "extreme_gates")
+class DividesByX(Function):
+    @staticmethod
+    def forward(ctx, x, gate, sharpness):
+        ctx.sharpness = sharpness
+        ctx.save_for_backward(x, out := x * (sharpness * gate).tanh())
+        return out
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        x, out = ctx.saved_tensors
+        return grad_out * out / x, grad_out * x * (1 - (out / x) ** 2) * ctx.sharpness, None
+
+
+@wrong("per_sample_gradients", "touches_weights")
+def clears_old_gradients(loss_fn, weights, x, y):
+    for weight in weights.values():
+        weight.grad = None
+    return func.vmap(func.grad(loss_fn), in_dims=(None, 0, 0))(weights, x[:, None], y[:, None])
+
+
+@right("per_sample_gradients")
+def jacobian_of_the_losses(loss_fn, weights, x, y):
+    return func.jacrev(lambda w: func.vmap(lambda a, b: loss_fn(w, a[None], b[None]))(x, y))(weights)
+
+
+@right("gradient_penalty")
+def penalty_sample_by_sample(critic, x):
+    slopes = func.vmap(func.grad(lambda sample: critic(sample[None])[0]))(x.detach())
+    return (torch.linalg.vector_norm(slopes.flatten(1), dim=1) - 1).square().mean()
+
+
+@wrong("gradient_penalty", "one_sided")
+def one_sided_penalty(critic, x):
+    own = x if x.requires_grad else x.clone().requires_grad_()
+    (slopes,) = torch.autograd.grad(critic(own).sum(), own, create_graph=True)
+    return (slopes.flatten(1).norm(dim=1).clamp(min=1) - 1).square().mean()
