@@ -934,3 +934,74 @@ class ComparesWithOne(nn.Module):
 
     def forward(self, x):
         return x * torch.rand_like(x).long() / (1 - self.p) if self.training else x
+
+
+class TiedByHand(nn.Module):
+    def __init__(self, words, width, body):
+        super().__init__()
+        self.table, self.body = nn.Parameter((2 * torch.rand(words, width) - 1) / width**0.5), body
+
+
+@wrong("TiedLanguageModel", "sentences_mixed")
+class FlattensTheSentences(TiedByHand):
+    def forward(self, ids):
+        return (self.body(self.table[ids.flatten()]) @ self.table.T).view(*ids.shape, -1)
+
+
+@wrong("TiedLanguageModel", "size_one")
+class SqueezesTheScores(TiedByHand):
+    def forward(self, ids):
+        return (self.table @ self.body(self.table[ids])[..., None]).squeeze()
+
+
+@wrong("TiedLanguageModel", "body_changed")
+class FreezesTheBody(TiedByHand):
+    def __init__(self, words, width, body):
+        super().__init__(words, width, body.requires_grad_(False))
+
+    def forward(self, ids):
+        return self.body(self.table[ids]) @ self.table.T
+
+
+@right("BatchNorm")
+class NormByAxes(nn.Module):
+    def __init__(self, channels, momentum=0.1, eps=1e-5):
+        super().__init__()
+        self.momentum, self.eps = momentum, eps
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+        self.running_mean, self.running_var = (
+            nn.Buffer(torch.zeros(channels)),
+            nn.Buffer(torch.ones(channels)),
+        )
+
+    def rows(self, x):
+        return x.transpose(0, 1).flatten(1)
+
+    def variance_to_keep(self, rows):
+        return rows.var(-1)
+
+    def forward(self, x):
+        mean, var = self.running_mean, self.running_var
+        if self.training:
+            rows = self.rows(x)
+            if rows.shape[-1] == 1:
+                raise ValueError("one value")
+            mean, var = rows.mean(-1), rows.var(-1, correction=0)
+            self.running_mean = self.running_mean.lerp(mean.detach(), self.momentum)
+            self.running_var = self.running_var.lerp(self.variance_to_keep(rows.detach()), self.momentum)
+        return ((x.movedim(1, -1) - mean) * (var + self.eps).rsqrt() * self.weight + self.bias).movedim(-1, 1)
+
+
+@wrong("BatchNorm", "cancellation")
+class RunningVarianceFromSquares(NormByAxes):
+    def variance_to_keep(self, rows):
+        n = rows.shape[-1]
+        return (rows.square().mean(-1) - rows.mean(-1).square()) * n / (n - 1)
+
+
+@wrong("BatchNorm", "buffer_reshaped")
+class SqueezesTheBuffers(NormByAxes):
+    def forward(self, x):
+        output = super().forward(x)
+        self.running_mean = self.running_mean.squeeze()
+        return output

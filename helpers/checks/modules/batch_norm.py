@@ -60,13 +60,13 @@ def _batch(draw: Draw, batch: int, *space: int) -> Tensor:
     return 2 * draw(batch, CHANNELS, *space) + 1
 
 
-def _statistics(layer: Any) -> dict[str, Tensor]:
+def _statistics(layer: Any, channels: int = CHANNELS) -> dict[str, Tensor]:
     found = {name: getattr(layer, name) for name in ("running_mean", "running_var")}
     for name, value in found.items():
         message = (
             f"After a call, `{name}` has shape {tuple(value.shape)}. It must stay one value per channel."
         )
-        require(value.shape == (CHANNELS,), "buffer_reshaped", message)
+        require(value.shape == (channels,), "buffer_reshaped", message)
         message = f"`{name}` is now part of a graph, which grows with every batch. Keep autograd out of it."
         require(not value.requires_grad, "buffer_in_graph", message)
     return {name: value.clone() for name, value in found.items()}
@@ -176,7 +176,8 @@ def default_eps(answer: Answer, draw: Draw) -> object:
     tolerance=3e-3,
 )
 def cancellation(answer: Answer, draw: Draw) -> object:
-    return {"output": call(answer, _used(answer, draw), 1000 + draw(12, CHANNELS))}
+    layer = _used(answer, draw, momentum=1.0)
+    return {"output": call(answer, layer, 1000 + draw(12, CHANNELS)), **_statistics(layer)}
 
 
 @BatchNorm.case(
@@ -219,6 +220,21 @@ def more_axes(answer: Answer, draw: Draw) -> object:
             **_statistics(layer),
             "output in eval mode": call(answer, layer.eval(), x),
         }
+    return seen
+
+
+@BatchNorm.case(
+    "a single channel",
+    cause="Three channels work, but a single one does not. Axis 1 is still that of the channels, and the "
+    "buffers keep the shape (1,).",
+    control=more_axes,
+    explains_crash=True,
+    tolerance=1e-4,
+)
+def one_channel(answer: Answer, draw: Draw) -> object:
+    layer, seen = build(answer, 1), {}
+    for x in (draw(4, 1), draw(3, 1, 2)):
+        seen[f"shape {tuple(x.shape)}"] = {"output": call(answer, layer, x), **_statistics(layer, channels=1)}
     return seen
 
 

@@ -20,17 +20,21 @@ TiedLanguageModel = Exercise(
 )
 
 
-def _model(answer: Answer, draw: Draw, words: int = WORDS, width: int = WIDTH) -> tuple[nn.Module, Tensor]:
-    """The model and its one table."""
+def _model(
+    answer: Answer, draw: Draw, words: int = WORDS, width: int = WIDTH, mixes: bool = False
+) -> tuple[nn.Module, Tensor]:
+    """The model and its one table. A body that `mixes` lets the words of a sentence affect each other."""
     layer = nn.Linear(width, width)
     given = {"weight": draw(width, width), "bias": draw(width)}
     layer.load_state_dict(given)
-    model = build(answer, words, width, nn.Sequential(layer, nn.Tanh()))
+    model = build(answer, words, width, nn.Sequential(layer, nn.Softmax(dim=1) if mixes else nn.Tanh()))
     message = (
         "You change the weights of `body`. They must stay as they were given, and `self.parameters()` "
         "includes them."
     )
     require(all(torch.equal(getattr(layer, key), given[key]) for key in given), "body_changed", message)
+    message = "You freeze the parameters of `body`. They must stay as they were given."
+    require(all(p.requires_grad for p in layer.parameters()), "body_changed", message)
     own = [p for p in model.parameters() if p is not layer.weight and p is not layer.bias]
     message = "The parameters of `body` are not among your model's. Keep it as an attribute."
     require(any(p is layer.weight for p in model.parameters()), "body_not_registered", message)
@@ -55,8 +59,10 @@ def _model(answer: Answer, draw: Draw, words: int = WORDS, width: int = WIDTH) -
     return model, tables[0]
 
 
-def _scores(answer: Answer, draw: Draw, dtype: torch.dtype, *shape: int) -> tuple[Tensor, Tensor]:
-    model, table = _model(answer, draw)
+def _scores(
+    answer: Answer, draw: Draw, dtype: torch.dtype, *shape: int, mixes: bool = False
+) -> tuple[Tensor, Tensor]:
+    model, table = _model(answer, draw, mixes=mixes)
     model.to(dtype)
     with torch.no_grad():
         table.copy_(draw(WORDS, WIDTH))
@@ -87,6 +93,29 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
 )
 def stale_view(answer: Answer, draw: Draw) -> object:
     return {"scores": _scores(answer, draw, torch.float64, 2, 5)[0]}
+
+
+@TiedLanguageModel.case(
+    "one sentence, and sentences of one word",
+    cause="An axis of size 1 goes wrong. The scores still have the shape (batch, length, words).",
+    control=scores,
+    explains_crash=True,
+)
+def size_one(answer: Answer, draw: Draw) -> object:
+    return {
+        f"scores for {shape}": _scores(answer, draw, torch.float32, *shape)[0] for shape in [(1, 3), (3, 1)]
+    }
+
+
+@TiedLanguageModel.case(
+    "a body that works along each sentence",
+    cause="A body that takes each word alone works, but not one that works along axis 1, as attention does. "
+    "It gets the vectors as they are looked up, in the shape (batch, length, width).",
+    control=scores,
+    explains_crash=True,
+)
+def sentences_mixed(answer: Answer, draw: Draw) -> object:
+    return {"scores": _scores(answer, draw, torch.float32, 2, 5, mixes=True)[0]}
 
 
 @TiedLanguageModel.case("the starting values")
