@@ -403,6 +403,30 @@ def sure_and_wrong(answer: Answer, draw: Draw) -> object:
     return {"loss": loss, "confidence": confidence}
 
 
+@loss_and_confidence.case(
+    "logits near 900, and near -900",
+    cause="Logits of 150 work, but not a row that reaches 900, or one in which all are near -900. Even in "
+    "float64, `exp` overflows above 709, and gives 0 below about -745.",
+    control=sure_and_wrong,
+    tolerance=1e-4,
+)
+def extreme_logits(answer: Answer, draw: Draw) -> object:
+    logits = torch.tensor([[900.0, 0, -5], [-900, -800, -850]], requires_grad=True)
+    loss, confidence = answer(nn.Identity(), logits, torch.tensor([1, 2]))
+    return {"loss": loss, "confidence": confidence, "gradient": answer.gradient(loss, logits)}
+
+
+@loss_and_confidence.case(
+    "a batch of one",
+    cause="A batch of one sample goes wrong. The confidence still has the shape (batch,).",
+    control=untrained,
+    explains_crash=True,
+)
+def lone_sample(answer: Answer, draw: Draw) -> object:
+    loss, confidence = answer(nn.Identity(), draw(1, 3), torch.tensor([2]))
+    return {"loss": loss, "confidence": confidence}
+
+
 @loss_and_confidence.slips(
     double_softmax="The loss still gets probabilities. `F.cross_entropy` applies softmax itself.",
     logit_as_confidence="The loss is right now, but the confidence is a raw logit and no longer a "
@@ -788,6 +812,28 @@ def weighted_positives(answer: Answer, draw: Draw) -> None:
 def saturated(answer: Answer, draw: Draw) -> None:
     answer(torch.tensor([30.0, -30.0]), torch.tensor([0.0, 1.0]))
     answer(torch.tensor([1e4, -1e4, 200.0, -1e4]), torch.tensor([0.0, 1.0, 1.0, 0.0]))
+
+
+@binary_cross_entropy.case(
+    "large logits, with a weight and targets between 0 and 1",
+    cause="Large logits work alone, but not with `pos_weight` and targets between 0 and 1. The formula is "
+    "the same at every size.",
+    control=saturated,
+)
+def saturated_weighted(answer: Answer, draw: Draw) -> None:
+    answer(torch.tensor([1e4, -1e4, -200.0]), torch.tensor([0.25, 0.5, 1.0]), pos_weight=3.0)
+
+
+@binary_cross_entropy.case(
+    "logits of middling size",
+    cause="Small and huge logits work, but not those near ±6 or ±9. The loss is close to a straight line "
+    "there, but float32 can still tell the two apart.",
+    control=saturated,
+)
+def middling_logits(answer: Answer, draw: Draw) -> None:
+    for logit in (6.0, -6.0, 8.5, -8.5):
+        for target in (0.0, 1.0):
+            answer(torch.tensor([logit]), torch.tensor([target]))
 
 
 @binary_cross_entropy.case(

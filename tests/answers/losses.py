@@ -508,3 +508,38 @@ def bce_clamps_probabilities(logits, targets, pos_weight=1.0):
 def bce_log1p_exp_overflows(logits, targets, pos_weight=1.0):
     yes, no = (-logits).exp().log1p(), logits.exp().log1p()
     return (pos_weight * targets * yes + (1 - targets) * no).mean()
+
+
+@wrong("loss_and_confidence", "lone_sample")
+def squeezes_the_confidence(model, x, targets):
+    logits = model(x)
+    return F.cross_entropy(logits, targets), logits.detach().softmax(-1).topk(1).values.squeeze()
+
+
+@wrong("loss_and_confidence", "extreme_logits")
+def log_of_softmax_in_float64(model, x, targets):
+    probabilities = model(x).double().softmax(-1)
+    return F.nll_loss(probabilities.log(), targets).float(), probabilities.detach().amax(-1).float()
+
+
+@wrong("loss_and_confidence", "extreme_logits")
+def shifts_only_downwards(model, x, targets):
+    logits = model(x)
+    weights = (logits.detach() - logits.detach().amax(-1, keepdim=True).relu()).exp()
+    return F.cross_entropy(logits, targets), weights.amax(-1) / weights.sum(-1)
+
+
+@wrong("binary_cross_entropy", "saturated_weighted")
+def weight_lost_in_the_tail(logits, targets, pos_weight=1.0):
+    zero = torch.zeros_like(logits)
+    positive = torch.logaddexp(zero, -logits)
+    positive = torch.where(logits < -1000, positive, pos_weight * positive)
+    return (targets * positive + (1 - targets) * torch.logaddexp(zero, logits)).mean()
+
+
+@wrong("binary_cross_entropy", "middling_logits")
+def straight_from_eight(logits, targets, pos_weight=1.0):
+    def cost(z):
+        return torch.where(z > 8, z, z.clamp(max=8).exp().log1p())
+
+    return (pos_weight * targets * cost(-logits) + (1 - targets) * cost(logits)).mean()
