@@ -676,3 +676,26 @@ class VelocitiesOnlyIfAskedAtTheStart(torch.optim.Optimizer):
                     old = self.state[p].get("velocity", 0)
                     direction = self.state[p]["velocity"] = group["momentum"] * old + direction
                 p -= group["lr"] * direction
+
+
+@right("clip_grad_norm")
+@torch.inference_mode()
+def clips_in_inference_mode(parameters, max_norm):
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    norm = sum((g.double().square().sum() for g in gradients), torch.zeros(())).sqrt()
+    for gradient in gradients:
+        gradient *= (max_norm / (norm + 1e-6)).clamp(max=1)
+    return norm
+
+
+@right("Adagrad")
+class AdagradInInferenceMode(torch.optim.Optimizer):
+    def __init__(self, params, lr=0.01, eps=1e-10):
+        super().__init__(params, {"lr": lr, "eps": eps})
+
+    @torch.inference_mode()
+    def step(self):
+        for group in self.param_groups:
+            for p in (p for p in group["params"] if p.grad is not None):
+                total = self.state[p].setdefault("sum", torch.zeros_like(p)).addcmul_(p.grad, p.grad)
+                p.addcdiv_(p.grad, total.sqrt() + group["eps"], value=-group["lr"])
