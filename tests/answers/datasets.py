@@ -60,7 +60,7 @@ class EagerReviews:
 
     def __init__(self, path, vocabulary):
         text = Path(path).read_bytes().decode(self.encoding)
-        delimiter = next((d for d in ";\t" if d in text.partition("\n")[0]), ",")
+        delimiter = next((d for d in ";\t" if d in io.StringIO(text, newline="").readline()), ",")
         try:
             header, *rows = csv.reader(self.lines(text), delimiter=delimiter, strict=self.strict)
         except csv.Error as error:
@@ -942,3 +942,170 @@ def collate_counts_nonzero(batch, pad_id=0):
 variant(
     "ReviewDataset", "wrong_cell_count", _Reviews, misfit=lambda row, header: not 2 <= len(row) <= len(header)
 )
+
+
+@right("BalancedSampler")
+class SamplerByTurns(Sampler):
+    def __init__(self, labels, per_class, generator):
+        self.classes = [(labels == label).nonzero()[:, 0] for label in labels.unique()]
+        self.per_class, self.generator = per_class, generator
+
+    def __len__(self):
+        return self.per_class * len(self.classes)
+
+    def shuffled(self, items):
+        return items[torch.randperm(len(items), generator=self.generator)]
+
+    def chosen(self, members):
+        return self.shuffled(members).repeat(self.per_class)[: self.per_class]
+
+    def __iter__(self):
+        return iter(self.shuffled(torch.cat([self.chosen(members) for members in self.classes])).tolist())
+
+
+@wrong("BalancedSampler", "repeats_not_counted")
+class LengthWithoutRepeats(SamplerByTurns):
+    def __len__(self):
+        return sum(min(self.per_class, len(members)) for members in self.classes)
+
+
+@wrong("BalancedSampler", "fixed_order")
+class ShufflesEachTurn(SamplerByTurns):
+    def __iter__(self):
+        for turn in torch.stack([self.chosen(members) for members in self.classes], dim=1):
+            yield from self.shuffled(turn).tolist()
+
+
+@wrong("BalancedSampler", "exact_classes")
+class ReplacesAtEqualSize(SamplerByTurns):
+    def chosen(self, members):
+        if len(members) == self.per_class:
+            return members[torch.randint(len(members), members.shape, generator=self.generator)]
+        return super().chosen(members)
+
+
+@wrong("BalancedSampler", "not_ints")
+class YieldsNumpyInts(SamplerByTurns):
+    def __iter__(self):
+        return iter(torch.tensor(list(super().__iter__())).numpy())
+
+
+@right("MiniLoader")
+class LoaderBySplit:
+    def __init__(
+        self, dataset, batch_size, shuffle=False, drop_last=False, collate_fn=default_collate, generator=None
+    ):
+        self.dataset, self.batch_size, self.collate_fn = dataset, batch_size, collate_fn
+        self.shuffle, self.drop_last, self.generator = shuffle, drop_last, generator
+
+    def __len__(self):
+        return (len(self.dataset) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+    def __iter__(self):
+        size = len(self.dataset)
+        order = torch.randperm(size, generator=self.generator) if self.shuffle else torch.arange(size)
+        for indices in order.split(self.batch_size)[: len(self)]:
+            yield self.collate_fn([self.dataset[index] for index in indices.tolist()])
+
+
+@wrong("MiniLoader", "loads_ahead")
+class LoadsTheRestAtOnce(LoaderBySplit):
+    def __iter__(self):
+        batches = super().__iter__()
+        for batch in batches:
+            yield batch
+            yield from list(batches)
+
+
+@wrong("MiniLoader", "global_generator")
+class DropsWithTheGlobalGenerator(LoaderBySplit):
+    def __iter__(self):
+        if self.drop_last:
+            self.generator = None
+        return super().__iter__()
+
+
+@right("ReviewDataset")
+class ReviewsByParts(Dataset):
+    lines = staticmethod(lambda text: io.StringIO(text, newline=""))
+    words = staticmethod(str.split)
+    header = staticmethod(lambda text: text.splitlines()[0] if text else "")
+
+    def __init__(self, path, vocabulary):
+        header, *rows = self._read(path)
+        self.vocabulary, names = vocabulary, [name.lower() for name in header]
+        self.reviews = [self._review(number, row, names) for number, row in enumerate(rows, 2) if any(row)]
+        if not self.reviews:
+            raise ValueError("no reviews")
+
+    def __len__(self):
+        return len(self.reviews)
+
+    def __getitem__(self, index):
+        text, label = self.reviews[index]
+        words = self.words(text.lower().replace("’", "'"))
+        return torch.tensor([self.vocabulary.get(word, self.vocabulary["<unk>"]) for word in words]), label
+
+    def _review(self, number, row, header):
+        text, label = header.index("text"), header.index("label")
+        if len(row) != len(header) or not row[text]:
+            raise ValueError(f"row {number}")
+        try:
+            return row[text], (0, 1).index(float(row[label]))
+        except ValueError:
+            raise ValueError(f"row {number}") from None
+
+    def _read(self, path):
+        text = Path(path).read_bytes().decode("utf-8-sig")
+        reader = csv.reader(self.lines(text), delimiter=max(",;\t", key=self.header(text).count), strict=True)
+        try:
+            return [[cell.strip() for cell in row] for row in reader]
+        except csv.Error as error:
+            raise ValueError(error) from error
+
+
+@wrong("ReviewDataset", "delimiter_and_more")
+class HeaderEndsAtLineFeed(ReviewsByParts):
+    header = staticmethod(lambda text: text.split("\n")[0])
+
+
+@wrong("ReviewDataset", "delimiter_and_more")
+class StripsEachLine(ReviewsByParts):
+    lines = staticmethod(lambda text: [line.strip() + "\n" for line in io.StringIO(text, newline="")])
+
+
+@wrong("ReviewDataset", "other_white_space")
+class BreaksAtAnySeparator(ReviewsByParts):
+    lines = staticmethod(lambda text: text.splitlines(keepends=True))
+
+
+@wrong("ReviewDataset", "similar_names")
+class FindsPartOfAName(ReviewsByParts):
+    def _review(self, number, row, header):
+        names = [next((name for name in ("text", "label") if name in cell), cell) for cell in header]
+        return super()._review(number, row, names)
+
+
+@wrong("ReviewDataset", "punctuation")
+class DropsRepeatedReviews(ReviewsByParts):
+    def __init__(self, path, vocabulary):
+        super().__init__(path, vocabulary)
+        self.reviews = list(dict(self.reviews).items())
+
+
+@wrong("ReviewDataset", "bad_label")
+class ReadsDecimalCommas(ReviewsByParts):
+    def _read(self, path):
+        rows = super()._read(path)
+        has_semicolons = ";" in self.header(Path(path).read_text(encoding="utf-8"))
+        return [[cell.replace("1,0", "1.0") if has_semicolons else cell for cell in row] for row in rows]
+
+
+@wrong("ReviewDataset", "other_white_space")
+class SplitsAtSpacesAndBreaks(ReviewsByParts):
+    words = staticmethod(lambda text: filter(None, text.replace("\r", " ").replace("\n", " ").split(" ")))
+
+
+@wrong("ReviewDataset", "punctuation")
+class StripsPunctuation(ReviewsByParts):
+    words = staticmethod(lambda text: [word.strip(".!?") for word in text.split()])

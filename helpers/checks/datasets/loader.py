@@ -170,9 +170,13 @@ def lazy(answer: Answer, draw: Draw) -> object:
         dataset = _Numbers(12)
         loader = answer(dataset, 3, shuffle=shuffle)
         answer.run(len, loader)
-        answer.run(lambda loader=loader: next(iter(loader)))
-        message = f"For one batch of 3, you fetch {len(dataset.asked)} samples. Fetch each when it is needed."
-        require(len(dataset.asked) == 3, "loads_ahead", message)
+        batches = answer.run(iter, loader)
+        for due, what in [(3, "one batch"), (6, "two batches")]:
+            answer.run(next, batches)
+            message = (
+                f"For {what} of 3, you fetch {len(dataset.asked)} samples. Fetch each when it is needed."
+            )
+            require(len(dataset.asked) == due, "loads_ahead", message)
         dataset.asked.clear()
         _epoch(answer, loader)
         message = "Each epoch must fetch every sample once, and anew: a data set may augment it differently."
@@ -227,6 +231,7 @@ def seeded(answer: Answer, draw: Draw) -> object:
     generators = [torch.Generator().manual_seed(seed) for seed in (1, 1, 2)]
     loaders = [answer(_Numbers(20), 5, shuffle=True, generator=generator) for generator in generators]
     first, again, other = ([_epoch(answer, loader) for _ in range(2)] for loader in loaders)
+    _epoch(answer, answer(_Numbers(7), 3, shuffle=True, drop_last=True, generator=generators[0]))
     require(not answer.used_global_generator, "global_generator", GLOBAL)
     message = "Generators with equal seeds must give equal epochs, and with different seeds different ones."
     require(first == again != other, "ignores_generator", message)

@@ -108,6 +108,13 @@ _reads(
     "text,label\ngood zany film,1\n",
 )
 _reads(
+    "punctuation",
+    "punctuation, and a review that comes twice",
+    "Punctuation goes wrong, or two rows with the same text do. Only white space separates words, and each "
+    "row is a sample.",
+    "text,label\ngood! film.,1\ndull,0\ndull,0\n",
+)
+_reads(
     "id_zero",
     "the word whose id is 0",
     "The word whose id is 0 goes wrong. It is in the vocabulary like any other.",
@@ -180,6 +187,12 @@ _reads(
     "stars,label,note,text\n5,1,,good film\n2,0,ok,dull plot\n",
 )
 _reads(
+    "similar_names",
+    "other columns with similar names",
+    "Columns such as `context` and `label_id` get in the way. Only the whole name counts.",
+    "context,label_id,text,label\ndull,0,good film,1\n",
+)
+_reads(
     "header_spelling",
     "capitals and spaces in the header",
     "Capitals or spaces in the header go wrong. Strip each name, and lower-case it.",
@@ -196,8 +209,18 @@ _reads(
 _reads(
     "delimiter_from_text",
     "semicolons in the text of a file with commas",
-    "Semicolons in a review go wrong. Only the header says which delimiter the file uses.",
+    "Semicolons in a review go wrong. Only the header says which delimiter the file uses, and it may end "
+    "in `\\r` too.",
     "text,label\ngood ; dull ; good ; film,1\n",
+    "text,label\rgood ; film,1\r",
+)
+_reads(
+    "delimiter_and_more",
+    "semicolons and tabs, with other line ends, quotes and empty cells",
+    "Semicolons and tabs work in a plain file, but not with lines that end in `\\r`, quoted cells, or an "
+    "empty cell at either end of a row. The delimiter changes no other rule.",
+    '\ufefftext;label\r"good ; film";1\rgood , dull , good , film , plot;0\r',
+    'note\ttext\tlabel\tstars\r\n\tgood film\t1\t\r\n\t\t\r\nok\t"dull plot"\t0\t2\r\n',
 )
 _reads(
     "decimal_label",
@@ -267,6 +290,7 @@ _refuses(
         (f"{FIRST_SIX}dull,{label}\ngood,1\n", 7)
         for label in ("2", "yes", "", "0.5", "-1", '"1,0"', "nan", "inf")
     ),
+    (FIRST_SIX.replace(",", ";") + "dull;1,000\n", 7),
 )
 WITH_NOTES = "text,label,note\n" + "good,1,ok\n" * 5
 _refuses(
@@ -309,9 +333,18 @@ _refuses(
 )
 
 
-@ReviewDataset.case("a bad label, after empty rows and a cell with line breaks")
+@ReviewDataset.case("a bad row, after empty rows and a cell with line breaks")
 def row_numbers(answer: Answer, draw: Draw) -> object:
-    message = _error(answer, 'text,label\n"good\nfilm\nplot",1\n,\n\ngood,1\n\ndull,x\n')
     text = "This is row 7. Empty rows count, and a row with line breaks counts once."
-    require(re.search(r"\b7\b", message or ""), "row_miscounted", text, f"your message: {message}")
+    for row in ("dull,x", ",1", "dull,1,1"):
+        message = _error(answer, f'text,label\n"good\nfilm\nplot",1\n,\n\ngood,1\n\n{row}\n')
+        require(re.search(r"\b7\b", message or ""), "row_miscounted", text, f"your message: {message}")
     return {}
+
+
+_reads(
+    "other_white_space",
+    "white space of other kinds",
+    "A tab, a no-break space or a form feed in a text goes wrong. Each separates two words, and ends no row.",
+    "text,label\ngood\tfilm\xa0dull\x0cplot,1\n",
+)

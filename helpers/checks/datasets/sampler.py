@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import islice, pairwise
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -41,7 +40,7 @@ def _epoch(answer: Answer, sampler: Any, labels: list[int]) -> list[int]:
         message = (
             f"You yield {as_code(index)}. A sampler yields Python ints, one by one: `.tolist()` makes them."
         )
-        require(isinstance(index, Integral), "not_ints", message)
+        require(isinstance(index, int), "not_ints", message)
         require(
             0 <= index < len(labels), "out_of_range", f"You yield {index}, which is no index of a sample."
         )
@@ -99,6 +98,8 @@ def many_epochs(answer: Answer, draw: Draw) -> None:
     message = "The order of an epoch follows a pattern. Shuffle all of its indices together."
     is_random = len(set(map(tuple, orders))) > 10 and any(epoch != sorted(epoch) for epoch in epochs)
     require(is_random, "fixed_order", message)
+    message = "The classes take turns: each comes once before any comes again. Shuffle the whole epoch."
+    require(any(len(set(order[:3])) < 3 for order in orders), "fixed_order", message)
 
 
 SMALL = (
@@ -121,6 +122,24 @@ def small_classes(answer: Answer, draw: Draw) -> None:
         favoured.add(frozenset(index for index in indices if indices.count(index) == 3))
     message = "In a small class, the same samples always get the extra use. Choose them anew in each epoch."
     require(len(favoured) > 1, "same_samples", message)
+    length = answer.run(len, sampler)
+    require(
+        length == 24,
+        "repeats_not_counted",
+        f"`len` gives {length}, but an epoch has 24 indices, repeats included.",
+    )
+
+
+EXACT = "It goes wrong for a class of exactly `per_class` samples. Each of them comes once."
+
+
+@BalancedSampler.case(
+    "classes of just the right size", cause=EXACT, control=small_classes, explains_crash=True
+)
+def exact_classes(answer: Answer, draw: Draw) -> None:
+    labels = [0, 1, 1] * 4 + [0] * 4
+    indices = _epoch(answer, _sampler(answer, labels, 8), labels)
+    require(sorted(indices) == list(range(16)), "exact_classes", EXACT, f"the epoch: {indices}")
 
 
 LONE = "A class with a single sample goes wrong, or `per_class=1` does."
