@@ -433,6 +433,18 @@ def more_batch_axes(answer: Answer, draw: Draw) -> None:
     _through_gathered(answer, draw, 2, 3, rows=7, inputs=5)
 
 
+@GatheredLinear.case(
+    "three batch axes, the first of size 1",
+    cause="One and two batch axes work, but three, of which the first has size 1, do not. `x` may have any "
+    "number of them.",
+    control=more_batch_axes,
+    explains_crash=True,
+    ranks=3,
+)
+def three_batch_axes(answer: Answer, draw: Draw) -> None:
+    _through_gathered(answer, draw, 1, 2, 3, rows=7, inputs=5)
+
+
 @GatheredLinear.case("two ranks", ranks=2)
 def two_ranks(answer: Answer, draw: Draw) -> None:
     _through_gathered(answer, draw, 3, rows=4, inputs=5)

@@ -204,3 +204,24 @@ def forgets_the_root(config, folder, mesh):
 @wrong("load_sharded_gpt", "not_loaded")
 def never_loads(config, folder, mesh):
     return empty_gpt(config, mesh, lambda model: [*model.blocks, model])
+
+
+def whole_weight(shard):
+    shards = [torch.empty_like(shard) for _ in range(dist.get_world_size())]
+    dist.all_gather(shards, shard)
+    return torch.cat(shards)
+
+
+@wrong("GatheredLinear", "three_batch_axes")
+class AtMostTwoBatchAxes(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, shard):
+        ctx.save_for_backward(x, shard)
+        return x @ whole_weight(shard).T
+
+    @staticmethod
+    def backward(ctx, grad):
+        x, shard = ctx.saved_tensors
+        whole = torch.einsum("bo,bi->oi" if x.ndim == 2 else "bto,bti->oi", grad, x)
+        dist.reduce_scatter(mine := torch.empty_like(shard), list(whole.chunk(dist.get_world_size())))
+        return grad @ whole_weight(shard), mine / dist.get_world_size()
