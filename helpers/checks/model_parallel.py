@@ -170,11 +170,7 @@ def _judge_split_layer(
             not _close(result * ranks, expected), "averages_parts", "The parts add up. Do not average them."
         )
         if layer is _attention:
-            _require_head_count(result, tensors, ranks)
-            x, query, key, value, out = tensors
-            unmasked = _attention(x, query, key, value, out, HEADS, causal=False)
-            message = "Your attention is not causal: a position also sees the later ones."
-            require(not _close(result, unmasked), "not_causal", message)
+            _name_attention_slip(result, tensors, ranks, *options)
         require(False, "wrong_output", f"The output is not that of the whole layer.{_about(group)}")
     for name, (tensor, axis) in reversed(whole.items()):
         found, wanted = mine[name].grad, my_part(tensor.grad, axis)
@@ -215,14 +211,24 @@ def _about(group: Any) -> str:
     )
 
 
-def _require_head_count(result: Tensor, tensors: list[Tensor], ranks: int) -> None:
+def _name_attention_slip(result: Tensor, tensors: list[Tensor], ranks: int, given: int) -> None:
     x, query, key, value, out = tensors
     for heads in (count for count in range(ranks, len(query) + 1, ranks) if len(query) % count == 0):
         message = (
             f"Each rank cuts its rows into {heads // ranks} heads, but a group of {ranks} ranks shares "
-            f"{HEADS}. `dist.get_world_size(group)` is the group's size."
+            f"{given}. `dist.get_world_size(group)` is the group's size."
         )
         require(not _close(result, _attention(x, query, key, value, out, heads)), "wrong_head_count", message)
+    unmasked = _attention(x, query, key, value, out, given, causal=False)
+    message = "Your attention is not causal: a position also sees the later ones."
+    require(not _close(result, unmasked), "not_causal", message)
+    shares = _heads(x, query, key, value, given).chunk(ranks, dim=1)
+    scrambled = torch.cat([share.reshape(*x.shape[:2], -1) for share in shares], dim=2)
+    message = (
+        "You join the heads with a reshape alone, which mixes heads and positions. Move the axis of the "
+        "heads behind that of the positions first."
+    )
+    require(not _close(result, F.linear(scrambled, out)), "mixes_heads_and_positions", message)
 
 
 parallel_mlp = Exercise(
@@ -288,23 +294,28 @@ parallel_attention = Exercise(
         "rank's heads, apply this rank's columns of `out`, and all-reduce.",
     ],
 )
-HEADS = 8
+
+
+def _heads(x: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int, causal: bool = True) -> Tensor:
+    q, k, v = (F.linear(x, w).unflatten(-1, (heads, -1)).transpose(1, 2) for w in (query, key, value))
+    return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 
 def _attention(
     x: Tensor, query: Tensor, key: Tensor, value: Tensor, out: Tensor, heads: int, causal: bool = True
 ) -> Tensor:
-    q, k, v = (F.linear(x, w).unflatten(-1, (heads, -1)).transpose(1, 2) for w in (query, key, value))
-    return F.linear(F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2), out)
+    return F.linear(_heads(x, query, key, value, heads, causal).transpose(1, 2).flatten(2), out)
 
 
-def _split_attention(answer: Answer, draw: Draw, group: Any, width: int) -> None:
+def _split_attention(
+    answer: Answer, draw: Draw, group: Any, width: int, heads: int = 8, batch: int = 3
+) -> None:
     def weight() -> Tensor:
         return (_shared(draw, group, width, width).detach() / 3).requires_grad_()
 
-    whole: dict[str, tuple[Tensor, int | None]] = {"x": (_shared(draw, group, 3, 5, width), None)}
+    whole: dict[str, tuple[Tensor, int | None]] = {"x": (_shared(draw, group, batch, 5, width), None)}
     whole |= {name: (weight(), axis) for name, axis in (("query", 0), ("key", 0), ("value", 0), ("out", 1))}
-    _judge_split_layer(answer, draw, group, _attention, whole, HEADS)
+    _judge_split_layer(answer, draw, group, _attention, whole, heads)
 
 
 @parallel_attention.case("eight heads, on one group of four ranks", ranks=4)
@@ -315,6 +326,18 @@ def attention_on_all_ranks(answer: Answer, draw: Draw) -> None:
 @parallel_attention.case("two groups of two ranks, each with its own sequences", ranks=4)
 def attention_in_pairs(answer: Answer, draw: Draw) -> None:
     _split_attention(answer, draw, _pairs(), 24)
+
+
+@parallel_attention.case(
+    "one sequence, and one head for each rank",
+    cause="Eight heads work, but one sequence with one head on each rank does not. `heads` may be any "
+    "multiple of the group's size, and an axis may have size 1.",
+    control=attention_on_all_ranks,
+    explains_crash=True,
+    ranks=4,
+)
+def one_head_each(answer: Answer, draw: Draw) -> None:
+    _split_attention(answer, draw, dist.group.WORLD, 24, heads=4, batch=1)
 
 
 two_stage_step = Exercise(

@@ -147,3 +147,27 @@ def blocking_sends_in_turn(stage, inputs, targets, loss_fn, microbatches):
         dist.send(hidden.grad, 0)
         total += loss.item()
     return total
+
+
+def attention_joined_by(join, count=lambda heads: heads):
+    def attention(x, query, key, value, out, heads, group):
+        x, mine = entering(x, group), count(heads) // group.size()
+        q, k, v = ((x @ w.T).unflatten(-1, (mine, -1)).transpose(1, 2) for w in (query, key, value))
+        return leaving(join(F.scaled_dot_product_attention(q, k, v, is_causal=True)) @ out.T, group)
+
+    return attention
+
+
+@wrong("parallel_attention", "mixes_heads_and_positions")
+def joins_without_transposing(*arguments):
+    return attention_joined_by(lambda mixed: mixed.reshape(len(mixed), mixed.shape[2], -1))(*arguments)
+
+
+@wrong("parallel_attention", "wrong_head_count")
+def always_eight_heads(*arguments):
+    return attention_joined_by(lambda mixed: mixed.transpose(1, 2).flatten(2), lambda heads: 8)(*arguments)
+
+
+@wrong("parallel_attention")
+def squeezes_the_heads(*arguments):
+    return attention_joined_by(lambda mixed: mixed.transpose(1, 2).squeeze().flatten(2))(*arguments)
