@@ -455,3 +455,70 @@ def judges_among_those_who_remember(records):
         if culprits := [rank for rank, call in did.items() if call != usual]:
             return number, culprits
     return None
+
+
+@wrong("train_on_stream", "empty_stream")
+def bare_first_next(model, optimizer, batches):
+    steps = 0
+    batch = next(batches)
+    while True:
+        have = torch.tensor(int(batch is not None))
+        dist.all_reduce(have, op=dist.ReduceOp.MIN)
+        if have.item() == 0:
+            return steps
+        x, y = batch
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizer.step()
+        steps += 1
+        batch = next(batches, None)
+
+
+def search_with(records, sizes=lambda sizes: sizes, order=sorted, usual=lambda did: max(did, key=did.count)):
+    calls = [
+        {e["collective_seq_id"]: (e["profiling_name"], sizes(e["input_sizes"])) for e in r} for r in records
+    ]
+    for number in range(max(min(c, default=1) for c in calls), max(max(c, default=0) for c in calls) + 1):
+        did = [made.get(number) for made in calls]
+        if ranks := {rank for rank, call in enumerate(did) if call != usual(did)}:
+            return number, order(ranks)
+    return None
+
+
+@wrong("find_culprits", "several_inputs")
+def first_input_only(records):
+    return search_with(records, sizes=lambda sizes: sizes[:1])
+
+
+@wrong("find_culprits", "many_ranks")
+def in_the_order_of_a_set(records):
+    return search_with(records, order=list)
+
+
+@wrong("find_culprits", "tie_with_no_call")
+def a_call_wins_a_tie(records):
+    return search_with(records, usual=lambda did: max(did, key=lambda c: (did.count(c), c is not None)))
+
+
+@wrong("resume_from_newest", "with_buffers")
+def sends_parameters_only(model, optimizer, path):
+    mine = torch.load(path) if path.exists() else {"step": -1}
+    steps = gathered(mine["step"])
+    if max(steps) < 0:
+        return 0
+    source, parcel = steps.index(max(steps)), [mine.get("optimizer")]
+    if dist.get_rank() == source:
+        model.load_state_dict(mine["model"])
+    for parameter in model.parameters():
+        dist.broadcast(parameter.detach(), source)
+    dist.broadcast_object_list(parcel, source)
+    optimizer.load_state_dict(parcel[0])
+    return max(steps)
+
+
+@right("load_on_every_node")
+def downloads_by_keyword(path, download):
+    if local_rank() == 0 and not path.exists():
+        download(path=path)
+    dist.barrier()
+    return torch.load(path)

@@ -207,7 +207,7 @@ resume_from_newest = Exercise(
 )
 
 
-def _recover(answer: Answer, *steps: int | None) -> Any:
+def _recover(answer: Answer, *steps: int | None, buffered: bool = False) -> Any:
     """Each rank's disk holds the same run as it was after so many steps, or nothing."""
     disk, path = Path(tempfile.mkdtemp(dir=shared_folder())), Path("checkpoint.pt")
     if (step := steps[dist.get_rank()]) is not None:
@@ -216,10 +216,14 @@ def _recover(answer: Answer, *steps: int | None) -> Any:
         for _ in range(step):
             plain_step(model, optimizer, *new_batch(data))
             optimizer.param_groups[0]["lr"] *= 0.8
+        if buffered:
+            model.register_buffer("seen", torch.tensor(5 * step))
         torch.save(
             {"step": step, "model": model.state_dict(), "optimizer": optimizer.state_dict()}, disk / path
         )
     model = new_model()
+    if buffered:
+        model.register_buffer("seen", torch.tensor(0))
     optimizer = new_optimizer(model)
     mistake, message = "out_of_step", OUT_OF_STEP
     if len(set(steps)) > 1:
@@ -243,6 +247,7 @@ def _recover(answer: Answer, *steps: int | None) -> Any:
     return {
         "the step returned": resumed,
         "the weights": loaded,
+        "the buffers": dict(model.named_buffers()),
         "the weights one step later": flat_weights(model),
     }
 
@@ -294,6 +299,17 @@ def empty_disk(answer: Answer, draw: Draw) -> Any:
 )
 def step_zero(answer: Answer, draw: Draw) -> Any:
     return _recover(answer, None, 0, None)
+
+
+@resume_from_newest.case(
+    "a model with a buffer: steps 2, 4 and no file",
+    cause="It goes wrong when the model has a buffer. Every rank needs all of the saved state dict, which "
+    "holds more than the parameters.",
+    control=empty_disk,
+    ranks=3,
+)
+def with_buffers(answer: Answer, draw: Draw) -> Any:
+    return _recover(answer, 2, 4, None, buffered=True)
 
 
 @resume_from_newest.slips(

@@ -227,7 +227,14 @@ def first_is_short(answer: Answer, draw: Draw) -> Any:
     return _stream(answer, draw, 1, 2, 2)
 
 
-@train_on_stream.case("a rank has no batch at all", ranks=3)
+@train_on_stream.case(
+    "a rank has no batch at all",
+    cause="It goes wrong when a rank's stream is empty from the start. All ranks then take no step, and "
+    "return 0.",
+    control=unequal_streams,
+    explains_crash=True,
+    ranks=3,
+)
 def empty_stream(answer: Answer, draw: Draw) -> Any:
     return _stream(answer, draw, 2, 0, 2)
 
@@ -291,11 +298,11 @@ def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
     path = Path(from_every_rank(tempfile.mkdtemp(dir=shared_folder()))[node * per_node], "data.pt")
     data, downloads = torch.arange(7.0), []
 
-    def download(target: Path) -> None:
+    def download(path: Path) -> None:
         downloads.append(node)
-        _write_whole(data[:2], Path(target))
+        _write_whole(data[:2], Path(path))
         sleep(DOWNLOAD_SECONDS)
-        _write_whole(data, Path(target))
+        _write_whole(data, Path(path))
 
     if cached[node] and local_rank == 0:
         _write_whole(data, path)

@@ -24,6 +24,7 @@ CALLS = {
     "R": ("all_reduce", [[6, 7]]),
     "b": ("broadcast", [[42]]),
     "w": ("barrier", []),
+    "c": ("all_reduce", [[42], [5]]),
 }
 
 
@@ -132,6 +133,36 @@ def dropped_entries(answer: Answer, draw: Draw) -> Any:
 )
 def empty_record(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "", "b", "b") | _verdict(answer, "", "")
+
+
+@find_culprits.case(
+    "calls with several inputs",
+    cause="It goes wrong when two calls differ only after their first input. All of `input_sizes` must be "
+    "equal.",
+    control=other_sizes,
+)
+def several_inputs(answer: Answer, draw: Draw) -> Any:
+    return _verdict(answer, "c", "r", "c")
+
+
+@find_culprits.case(
+    "a tie between a call and no call",
+    cause="It goes wrong when as many ranks made a call as made none. Making no call counts like any other "
+    "call, so the group with the lowest rank is in line.",
+    control=tie,
+)
+def tie_with_no_call(answer: Answer, draw: Draw) -> Any:
+    return _verdict(answer, "r", "rb") | _verdict(answer, "rb", "r")
+
+
+@find_culprits.case(
+    "nine ranks, with two culprits",
+    cause="It goes wrong with nine ranks, of which two are out of line. The culprits come in ascending "
+    "order.",
+    control=tie,
+)
+def many_ranks(answer: Answer, draw: Draw) -> Any:
+    return _verdict(answer, *"rbrrrrrrb")
 
 
 @find_culprits.slips(
