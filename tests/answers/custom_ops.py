@@ -262,3 +262,22 @@ def zero(t, r, s):
 def clamped(t, r, s):
     w = -(-t // 32)
     return min(1.0, min(16, 65536 // (w * 32 * r), 102400 // s if s else 16) * w / 48)
+
+
+@wrong("occupancy", "too_much_shared_memory")
+def shared_memory_always_fits_one(threads, registers, shared):
+    warps = math.ceil(threads / 32)
+    by_shared = max(102_400 // shared, 1) if shared else 16
+    return min(16, 48 // warps, 2048 // (warps * registers), by_shared) * warps / 48
+
+
+@wrong("launch_gate", "shape_unchecked")
+def returns_early_when_empty(kernel, gate, up):
+    if not gate.numel():
+        return torch.empty(gate.shape, dtype=torch.float32)
+    if gate.shape != up.shape or any(x.dtype != torch.float32 or not x.is_cpu for x in (gate, up)):
+        raise ValueError
+    gate, up = gate.contiguous(), up.contiguous()
+    out = torch.empty_like(gate)
+    kernel(gate.data_ptr(), up.data_ptr(), out.data_ptr(), out.numel())
+    return out

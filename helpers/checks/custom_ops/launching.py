@@ -168,7 +168,8 @@ def default_dtype(answer: Answer, draw: Draw) -> Tensor:
 @launch_gate.case("shapes that differ")
 def shapes(answer: Answer, draw: Draw) -> list[str]:
     refused = ("shape_unchecked", "These shapes differ, and should raise ValueError before the kernel runs.")
-    return [_launch(answer, draw(3, 4), draw(*shape), refused) for shape in [(4,), (4, 3)]]
+    pairs = [((3, 4), (4,)), ((3, 4), (4, 3)), ((3,), (3, 1)), ((0,), (4,))]
+    return [_launch(answer, draw(*one), draw(*other), refused) for one, other in pairs]
 
 
 @launch_gate.case("another dtype")

@@ -37,6 +37,16 @@ for title, arguments in {
         answer(*arguments)
 
 
+@occupancy.case(
+    "all of the shared memory, and one byte more",
+    cause="It goes wrong when a block needs all of the shared memory, or more. One block fits in exactly "
+    "102,400 bytes, and if no block fits, the result is 0.0.",
+)
+def too_much_shared_memory(answer: Answer, draw: Draw) -> None:
+    answer(256, 32, 102_400)
+    answer(256, 32, 102_401)
+
+
 @occupancy.slips(
     ignores_registers="The registers can run out before anything else does.",
     ignores_shared_memory="The shared memory can run out before anything else does.",
