@@ -126,7 +126,8 @@ def plus(x, y, block):
 def softmax(x, out, n, w, s, HOW: tl.constexpr, B: tl.constexpr):
     r, c = tl.program_id(0) * 2 + tl.arange(0, 2)[:, None], tl.arange(0, B)[None, :]
     ok = (c < w) & (r < n)
-    z = tl.load(x + r * s[0] + c * s[1], mask=ok, other=-float("inf"))
+    padding = -10_000.0 if HOW == "pads_with_lowest_score" else -float("inf")
+    z = tl.load(x + r * s[0] + c * s[1], mask=ok, other=padding)
     peak = z.max(1, keep_dims=True)
     if HOW == "reload":
         z = tl.load(x + r * s[0] + c * s[1], mask=ok, other=-float("inf"))
@@ -139,6 +140,7 @@ def softmax(x, out, n, w, s, HOW: tl.constexpr, B: tl.constexpr):
     "row_softmax",
     ["logsumexp"],
     no_max="overflows",
+    pads_with_lowest_score="underflows",
     empty_like="result_strides",
     block_is_width="not_a_power_of_two",
     fixed_block="unwritten_elements",
@@ -248,6 +250,9 @@ def attention(
     W: tl.constexpr,
 ):
     first, h = tl.program_id(0) * B, tl.program_id(1)
+    if HOW == "splits_the_id_wrongly":
+        program = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)
+        first, h = program % tl.num_programs(0) * B, program % tl.num_programs(1)
     i, c = first + tl.arange(0, B)[:, None], tl.arange(0, W)[None, :]
     Q = tl.load(q + h * sq[0] + i * sq[1] + c * sq[2], mask=i < n, other=0.0)
     peak = tl.full((B,), 0.0 if HOW == "peak_starts_at_zero" else -float("inf"), tl.float32)
@@ -260,9 +265,14 @@ def attention(
         K = tl.load(k + h * sk[0] + j[:, None] * sk[1] + c * sk[2], mask=j[:, None] < end, other=0.0)
         V = tl.load(v + h * sv[0] + j[:, None] * sv[1] + c * sv[2], mask=j[:, None] < end, other=0.0)
         S = tl.where(j[None, :] < m, tl.dot(Q, tl.trans(K)) * scale, -float("inf"))
+        unmasked = tl.max(S, axis=1)
         if C:
             S = tl.where(j[None, :] <= i, S, -float("inf"))
         new = tl.maximum(peak, tl.max(S) if HOW == "one_max_a_tile" else tl.max(S, axis=1))
+        if HOW == "future_in_the_max":
+            new = tl.maximum(new, unmasked)
+        if HOW == "padding_in_the_max" and s + B > m:
+            new = tl.maximum(new, 0.0)
         P, old = tl.exp2(S - new[:, None]), total * tl.exp2(peak - new)
         total = old + tl.sum(P, axis=1)
         acc = (acc * old[:, None] + tl.dot(P.to(V.dtype), V)) / total[:, None]
@@ -275,6 +285,9 @@ def attention(
     ["normalised_at_each_step_in_base_two"],
     peak_starts_at_zero="underflows",
     one_max_a_tile="shared_peak",
+    future_in_the_max="high_future_scores",
+    padding_in_the_max="low_scores_and_padding",
+    splits_the_id_wrongly="programs_overlap",
     empty_like="result_strides",
     strides_of_k_for_v="ignores_strides",
     only_masks_the_future="visits_the_future",

@@ -139,6 +139,18 @@ def shared_peak(answer: Answer, draw: Draw) -> Tensor:
     return attended(answer, [q, k[:, :16], v[:, :16]], "whole").result
 
 
+@flash_attention.case(
+    "21 keys, with scores of -300",
+    cause="Very low scores work in whole tiles, but not when the last tile of keys overhangs. A padded key "
+    "must count neither in the sums nor in the maximum.",
+    control=underflows,
+    tolerance=CLOSE_FOR_LARGE_SCORES,
+)
+def low_scores_and_padding(answer: Answer, draw: Draw) -> Tensor:
+    q, k, v = shifted(draw, (-300.0, -300.0))
+    return attended(answer, [q, k[:, :21], v[:, :21]], "ragged").result
+
+
 @flash_attention.case("three different layouts", cause=STRIDES, control=ragged_tiles, tolerance=CLOSE)
 def ignores_strides(answer: Answer, draw: Draw) -> Tensor:
     qkv = [draw(13, 2, 32)[..., ::2].transpose(0, 1), draw(2, 16, 11).mT, spread(draw(2, 11, 16), 3)]
@@ -163,6 +175,30 @@ def causal_across_tiles(answer: Answer, draw: Draw) -> Tensor:
     message = "With `causal`, every program still visits every tile of keys. End the loop at its last query."
     require(passes_over(k, run) < 1, "visits_the_future", message)
     return run.result
+
+
+@flash_attention.case(
+    "causal, with scores of -300 for the early keys and 300 for the late ones",
+    cause="Causal attention works for small scores, but not when later keys score far higher than those "
+    "that a query sees. A hidden key must count neither in the sums nor in the maximum.",
+    control=causal_tile,
+    tolerance=CLOSE_FOR_LARGE_SCORES,
+)
+def high_future_scores(answer: Answer, draw: Draw) -> Tensor:
+    q, k, v = inputs(draw, 1, 16, 16)
+    q[..., 0], k[:, :8, 0], k[:, 8:, 0] = 4.0, -300.0, 300.0
+    return attended(answer, [q, k, v], "whole", causal=True).result
+
+
+@flash_attention.case(
+    "causal, with two heads of two tiles each",
+    cause="Several heads work, and so do several tiles of queries, but not both together with `causal`. "
+    "Each pair of a head and a tile of queries needs a program.",
+    control=causal_across_tiles,
+    tolerance=CLOSE,
+)
+def heads_and_tiles(answer: Answer, draw: Draw) -> Tensor:
+    return attended(answer, inputs(draw, 2, 32, 32), "whole", causal=True).result
 
 
 @flash_attention.case("causal and float16, with larger blocks that overhang", tolerance=CLOSE_IN_HALF)

@@ -161,23 +161,14 @@ def overflows(answer: Answer, draw: Draw) -> Tensor:
 
 @row_softmax.case(
     "scores near -10,000",
-    cause="High scores work, but rows near -10,000 do not. Only `-inf` is below every score, as a padded "
-    "lane has to be, and the row's own maximum keeps `tl.exp` from giving 0 throughout.",
-    tolerance=CLOSE_FOR_LARGE_SCORES,
-)
-def lowest_scores(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(2, 13).abs() - 10_000, "ragged")
-
-
-@row_softmax.case(
-    "scores near -10,000",
     cause="It goes wrong when all the scores are very low. `tl.exp` gives 0 below about -104, so the "
-    "maximum that is subtracted must be that of the real scores, and not of a padded lane.",
+    "maximum that is subtracted must be that of the real scores, and not of a padded lane. "
+    "Only `-inf` is low enough for a padded lane to get no share.",
     control=rows_of_thirteen,
     tolerance=CLOSE_FOR_LARGE_SCORES,
 )
 def underflows(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(3, 13).clamp(-5, 5) - 9995, "ragged")
+    return normalised(answer, draw(3, 13).abs() - 10_000, "ragged")
 
 
 @row_softmax.case("a slice of a wider matrix", cause=STRIDES, control=rows_of_thirteen)
