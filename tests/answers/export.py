@@ -176,3 +176,32 @@ class PrintsInABranch(nn.Module):
         logits = self.quick(x)
         is_sure = logits.softmax(1).amax(1).min() >= self.threshold
         return torch.cond(is_sure, lambda x, logits: logits.clone(), go_on, (x, logits))
+
+
+variant(
+    "PaddedPool", "infinite_padding", Pool, blank=lambda x, mask: x.masked_fill(x.isnan() & ~mask, 0) * mask
+)
+
+
+@wrong("PaddedPool", "axes_of_one")
+class SqueezesTheLengths(Pool):
+    def forward(self, x, lengths):
+        return super().forward(x, lengths).unsqueeze(1).squeeze()
+
+
+@wrong("run_fixed_batches", "channels_last_unfilled")
+def contiguous_only_when_filled(run, images, size):
+    n = len(images)
+    if n % size:
+        images = torch.cat([images, images.new_zeros(-n % size, *images.shape[1:])]).contiguous()
+    return torch.cat([run(batch).clone() for batch in images.split(size)])[:n]
+
+
+@wrong("run_fixed_batches", "exactly_one_batch")
+def hands_on_a_full_batch(run, images, size):
+    return run(images.contiguous()) if len(images) == size else wraps_round(run, images, size)
+
+
+@wrong("export_onnx", "larger_example")
+def expands_the_examples(model, examples, path):
+    to_onnx(model, {name: x.expand(2, *x.shape[1:]).contiguous() for name, x in examples.items()}, path)

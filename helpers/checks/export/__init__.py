@@ -1,4 +1,4 @@
-"""An export takes seconds, so each check makes one, and tells the mistakes apart by questioning it."""
+"""An export takes seconds, so a check makes few, and tells the mistakes apart by questioning them."""
 
 from helpers.checks.export.batches import run_fixed_batches
 from helpers.checks.export.files import export_onnx, export_pte

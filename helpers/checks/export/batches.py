@@ -109,3 +109,23 @@ def keeps_the_output(answer: Answer, draw: Draw) -> object:
 )
 def returns_the_output(answer: Answer, draw: Draw) -> object:
     return _serve(answer, draw, 3, 4, reuses=True)
+
+
+@run_fixed_batches.case(
+    "8 channels_last images, 4 at a time",
+    cause="channels_last images work when the last batch is short, but not when `size` divides their "
+    "number. Every batch must be contiguous, also if nothing needs filling up.",
+    control=keeps_channels_last,
+)
+def channels_last_unfilled(answer: Answer, draw: Draw) -> object:
+    return _serve(answer, draw, 8, 4, permuted=True)
+
+
+@run_fixed_batches.case(
+    "4 images, 4 at a time, and a runtime that reuses its output afterwards",
+    cause="It goes wrong for exactly one full batch, when `run` reuses its output and is called again after"
+    " your function returns. Your result needs memory of its own.",
+    control=returns_the_output,
+)
+def exactly_one_batch(answer: Answer, draw: Draw) -> object:
+    return _serve(answer, draw, 4, 4, reuses=True)

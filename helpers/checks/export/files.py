@@ -133,17 +133,35 @@ def onnx_file(answer: Answer, draw: Draw) -> None:
         _require_ports(session, list(rows(1)))
         for n in (3, 1, 70):
             inputs = rows(n)
-            feed = {name: value.numpy() for name, value in inputs.items()}
-            try:
-                logits = torch.from_numpy(session.run(None, feed)[0])
-            except Exception as error:
-                require(
-                    False, "fails_to_run", f"ONNX Runtime cannot run your file on {n} row(s).", str(error)
-                )
+            logits = _onnx_logits(session, inputs)
             expected = original(*inputs.values()).detach()
             message = f"{TRAINING_MODE}, so the file keeps what `forward` does only while training."
             require(not agree(logits - TRAINING_SHIFT, expected), "training_mode", message)
             _require_parity(logits, expected)
+
+
+@export_onnx.case(
+    "a model in eval mode with one input, and an example of 3 rows",
+    cause="Two inputs with examples of one row work, but one input with an example of 3 rows does not. "
+    "`examples` has a tensor for each argument, with a batch of any size.",
+    control=onnx_file,
+    explains_crash=True,
+)
+def larger_example(answer: Answer, draw: Draw) -> None:
+    model, x = nn.Linear(4, 2).eval(), draw(5, 4)
+    with _written(answer, "model.onnx", model, {"signal": draw(3, 4)}) as path:
+        session = _onnx_session(path)
+        _require_ports(session, ["signal"])
+        _require_parity(_onnx_logits(session, {"signal": x}), model(x).detach())
+
+
+def _onnx_logits(session: Any, inputs: dict[str, Tensor]) -> Tensor:
+    try:
+        outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    except Exception as error:
+        message = f"ONNX Runtime cannot run your file on {len(inputs['signal'])} row(s)."
+        require(False, "fails_to_run", message, str(error))
+    return torch.from_numpy(outputs[0])
 
 
 def _onnx_session(path: Path) -> Any:

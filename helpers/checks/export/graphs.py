@@ -140,6 +140,26 @@ def hides_real_nan(answer: Answer, draw: Draw) -> object:
     return _pool(answer, x, lengths)
 
 
+@PaddedPool.case(
+    "lengths 2, 5 and 3, padded with infinity",
+    cause="It works when the padding holds NaN, but not when it holds infinity. The padding may hold "
+    "anything, and infinity times 0 is NaN.",
+    control=multiplies_by_mask,
+)
+def infinite_padding(answer: Answer, draw: Draw) -> object:
+    return _pool(answer, *_padded(draw, [2, 5, 3], 5, padding=torch.inf))
+
+
+@PaddedPool.case(
+    "one row of one step, with a width of 1",
+    cause="It goes wrong when the axes have size 1. The result always has the shape (batch, width).",
+    control=no_padding,
+    explains_crash=True,
+)
+def axes_of_one(answer: Answer, draw: Draw) -> object:
+    return _pool(answer, draw(1, 1, 1), torch.tensor([1]))
+
+
 @PaddedPool.case("exported with a dynamic batch and time, and called with other sizes")
 def exported_pool(answer: Answer, draw: Draw) -> None:
     pool, example = answer(), _padded(draw, [2, 0, 4], 5, padding=torch.nan)
