@@ -1,4 +1,5 @@
 import copy
+import math
 
 import torch
 import torch.nn.functional as F
@@ -467,4 +468,59 @@ class IncludesZero(nn.Module):
             low, high = x.detach().min().clamp(max=0), x.detach().max().clamp(min=0)
             self.low = low if self.low.isinf() else self.low.lerp(low, self.momentum)
             self.high = high if self.high.isinf() else self.high.lerp(high, self.momentum)
+        return x
+
+
+@wrong("fake_quantize", "true_gradient")
+def plain_round_and_a_code_too_many(x, scale, zero_point, bits):
+    return ((torch.round(x / scale) + zero_point).clamp(0, 2**bits) - zero_point) * scale
+
+
+@wrong("fake_quantize", "another_scale")
+def fake_with_a_fixed_scale(x, scale, zero_point, bits):
+    return fake_detach(x, 0.3, zero_point, bits)
+
+
+@wrong("AffineQuantizer", "zero_point_rounds_down")
+class ZeroPointRoundedUp:
+    def __init__(self, low, high, bits):
+        low, high, self.top = min(low, 0), max(high, 0), 2**bits - 1
+        self.scale = (high - low) / self.top or 1
+        self.zero_point = -math.floor(low / self.scale)
+
+    def quantize(self, x):
+        return (x / self.scale + self.zero_point).round().clamp(0, self.top).byte()
+
+    def dequantize(self, codes):
+        return (codes.float() - self.zero_point) * self.scale
+
+
+@wrong("quantize_groups", "small_weights")
+def groups_nearly_zero(weight, group_size, bits):
+    groups = weight.reshape(len(weight), -1, group_size)
+    scales = groups.abs().amax(2) / (2 ** (bits - 1) - 1)
+    scales[scales < 1e-8] = 1
+    return (groups / scales[..., None]).round().char().flatten(1), scales
+
+
+@wrong("int8_linear", "one_row")
+def linear_squeezed(x, x_scale, x_zero_point, weight, weight_scales, bias):
+    sums = ((x.int() - x_zero_point)[:, None] @ weight.int().T).squeeze()
+    return sums * x_scale * weight_scales + bias
+
+
+@wrong("RangeObserver", "eval_comes_first")
+class CountsBatchesInEval(nn.Module):
+    def __init__(self, momentum):
+        super().__init__()
+        self.momentum = momentum
+        for name, value in {"low": torch.inf, "high": -torch.inf, "seen": 0}.items():
+            self.register_buffer(name, torch.tensor(value))
+
+    def forward(self, x):
+        if self.training:
+            low, high = x.detach().aminmax()
+            self.low = self.low.lerp(low, self.momentum) if self.seen else low
+            self.high = self.high.lerp(high, self.momentum) if self.seen else high
+        self.seen += 1
         return x

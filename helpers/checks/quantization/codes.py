@@ -125,6 +125,16 @@ def empty_range(answer: Answer, draw: Draw) -> dict[str, object]:
     return _round_trip(answer, draw, 0.0, 0.0, 4)
 
 
+@AffineQuantizer.case(
+    "a zero that lies just above a level",
+    cause="It goes wrong when zero is 4.17 steps above the bottom of the range. The zero point is the "
+    "nearest whole number, which may be the lower one.",
+    control=fewer_bits,
+)
+def zero_point_rounds_down(answer: Answer, draw: Draw) -> dict[str, object]:
+    return _round_trip(answer, draw, -1.25, 3.25, 4)
+
+
 @AffineQuantizer.slips(
     counts_levels="You divide the range by the number of codes. There is one step fewer than that.",
     fractional_zero_point="Your zero point is not a whole number, so no code stands for exactly 0.",
@@ -219,7 +229,9 @@ def zero_group(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     control=zero_group,
 )
 def small_weights(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _codes_and_scales(answer, _grouped(draw, 2, 3, 4, 4) / 256, 4, 4)
+    weight = _grouped(draw, 2, 3, 4, 4) / 256
+    weight[1] /= 2**22
+    return _codes_and_scales(answer, weight, 4, 4)
 
 
 @quantize_groups.case(
@@ -301,6 +313,18 @@ def with_zero_point(answer: Answer, draw: Draw) -> None:
 def overflows(answer: Answer, draw: Draw) -> None:
     answer(*_layer(draw, 2, inputs=300, largest=250))
     answer(*_layer(draw, 255, inputs=300, largest=250))
+
+
+@int8_linear.case(
+    "a batch of one row",
+    cause="It goes wrong for a batch of one row. The result always has the shape (batch, outputs).",
+    control=with_zero_point,
+    explains_crash=True,
+    tolerance=1e-4,
+)
+def one_row(answer: Answer, draw: Draw) -> None:
+    x, *rest = _layer(draw, 2)
+    answer(x[:1], *rest)
 
 
 class _FloatShapes(TorchDispatchMode):

@@ -147,6 +147,18 @@ def forgets_on_loading(answer: Answer, draw: Draw) -> dict[str, object]:
     return _observe(answer, loaded, _batches(draw, 9))
 
 
+@RangeObserver.case(
+    "a batch in eval mode before any training",
+    cause="It goes wrong when a batch in eval mode comes before training. That batch changes nothing, so "
+    "the first one in training mode still sets the range.",
+    control=observes_in_eval,
+)
+def eval_comes_first(answer: Answer, draw: Draw) -> dict[str, object]:
+    observer = _new_observer(answer)
+    seen = _observe(answer, observer.eval(), [x.requires_grad_() for x in _batches(draw, 9)])
+    return seen | _observe(answer, observer.train(), _batches(draw, 2, 4))
+
+
 @RangeObserver.slips(
     momentum_reversed="You give the old value the weight `momentum`. That is the new batch's share.",
     all_time_extremes="You keep the extremes of all the batches, so one outlier would stay for ever.",
@@ -190,12 +202,20 @@ fake_quantize = Exercise(
 )
 
 
+TRUE_GRADIENT = (
+    "Your gradient is 0 everywhere. The slope of `round` is 0, so the gradient needs a way round it."
+)
+
+
 def _fake(answer: Answer, draw: Draw, codes: list[int], zero_point: int, bits: int) -> dict[str, Tensor]:
     x = ((near(torch.tensor(codes), draw) - zero_point) * 0.3).requires_grad_()
     values = answer(x, 0.3, zero_point, bits)
     weights = torch.arange(1.0, len(codes) + 1)
     label = f"gradient of x, when the result's is 1, 2, ... {len(codes)}"
-    return {"values": values, label: answer.gradient(values, x, weights)}
+    gradient = answer.gradient(values, x, weights)
+    if not gradient.any():
+        answer.suspect("true_gradient", TRUE_GRADIENT)
+    return {"values": values, label: gradient}
 
 
 @fake_quantize.case("values inside the range")
@@ -229,9 +249,21 @@ def at_the_ends(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     return _fake(answer, draw, [-1, 0, 0, 7, 7, 8], 2, 3)
 
 
+@fake_quantize.case(
+    "a matrix, and another scale",
+    cause="A vector with a scale of 0.3 works, but a matrix with a scale of 2.5 does not. The result has "
+    "the shape of `x`, and its levels are `scale` apart.",
+    control=at_the_ends,
+    explains_crash=True,
+)
+def another_scale(answer: Answer, draw: Draw) -> dict[str, Tensor]:
+    x = ((near(torch.tensor([[-2, 1, 4], [6, 9, 3]]), draw) - 2) * 2.5).requires_grad_()
+    values = answer(x, 2.5, 2, 3)
+    return {"values": values, "gradient of x": answer.gradient(values, x, torch.ones(2, 3))}
+
+
 @fake_quantize.slips(
-    true_gradient="Your gradient is 0 everywhere. The slope of `round` is 0, so the gradient needs a way "
-    "round it.",
+    true_gradient=TRUE_GRADIENT,
     gradient_where_clamped="The gradient also passes where the code was clamped. There it should be 0.",
     flat_at_the_ends="The first and the last code get no gradient. Rounded codes lie exactly on the bounds, "
     "where `<` and `>` are false and `clamp` may have a slope of 0. Make a mask that includes both ends.",
