@@ -926,3 +926,132 @@ def generate_dodge_each(step, prompts, slots, end, max_new):
             res[i].append(t)
         act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
     return res
+
+
+@right("handle_request")
+def handle_in_inference_mode(body, model, max_images):
+    status = 413
+    try:
+        assert len(body) <= 5000 * max_images
+        status = 400
+        images = json.loads(body)["images"]
+        assert type(images) is list and images
+        status = 413
+        assert len(images) <= max_images
+        status = 400
+        for image in images:
+            assert type(image) is list and len(image) == 28 * 28 and set(map(type, image)) == {int}
+        raw = bytearray(p for image in images for p in image)
+        status = 500
+        with torch.inference_mode():
+            logits = model(normalise(torch.frombuffer(raw, dtype=torch.uint8).view(-1, 28, 28)))
+        return 200, {"labels": [int(row.argmax()) for row in logits]}
+    except Exception:
+        return status, {"error": {400: "Malformed request.", 413: "Too much.", 500: "Our fault."}[status]}
+
+
+@wrong("handle_request", "crashes_on_no_object")
+def handle_as_if_an_object(body, model, max_images):
+    if len(body) > 5000 * max_images:
+        return 413, {"error": "Body too large."}
+    try:
+        data = json.loads(body)
+    except ValueError:
+        return 400, {"error": "Not JSON."}
+    images = data.get("images")
+    if not isinstance(images, list) or not images:
+        return 400, {"error": "No images."}
+    if len(images) > max_images:
+        return 413, {"error": "Too many images."}
+    for image in images:
+        if (
+            not isinstance(image, list)
+            or len(image) != 784
+            or not all(isinstance(p, int) and 0 <= p <= 255 for p in image)
+        ):
+            return 400, {"error": "Bad image."}
+    pixels = torch.tensor(images, dtype=torch.uint8).reshape(-1, 28, 28)
+    try:
+        with torch.no_grad():
+            logits = model(normalise(pixels))
+    except Exception:
+        return 500, {"error": "Internal error."}
+    return 200, {"labels": logits.argmax(1).tolist()}
+
+
+@wrong("handle_request", "accepts_too_many_bytes")
+def handle_counts_characters(body, model, max_images):
+    if not body.isascii():
+        body = body.decode(errors="replace").encode("ascii", "replace")
+    return handle_in_inference_mode(body, model, max_images)
+
+
+@wrong("latency_percentiles", "repeated_percent")
+def latency_by_percent(replicas, percents):
+    return latency_count(replicas, list(dict.fromkeys(percents)))
+
+
+@wrong("latency_percentiles", "all_failed")
+def latency_needs_a_success(replicas, percents):
+    if all(latency is None for replica in replicas for latency in replica):
+        raise ValueError
+    return latency_count(replicas, percents)
+
+
+class ListBatcher:
+    def __init__(self, model, max_rows, max_delay):
+        self.model, self.max_rows, self.max_delay, self.queue = model, max_rows, max_delay, []
+
+    def submit(self, name, x, now):
+        if len(x) > self.max_rows:
+            raise ValueError
+        self.queue.append((now, name, x))
+
+    def room(self, is_late):
+        return self.max_rows
+
+    @torch.no_grad()
+    def poll(self, now):
+        is_late = self.queue and now - self.queue[0][0] >= self.max_delay
+        if not is_late and sum(len(x) for *_, x in self.queue) < self.max_rows:
+            return {}
+        batch, room = {}, self.room(is_late)
+        while self.queue and len(self.queue[0][2]) <= room:
+            _, name, batch[name] = self.queue.pop(0)
+            room -= len(batch[name])
+        return dict(zip(batch, self.model(torch.cat([*batch.values()])).split([*map(len, batch.values())])))
+
+
+@wrong("DynamicBatcher", "overdue_backlog")
+class FlushesWhenLate(ListBatcher):
+    def room(self, is_late):
+        return math.inf if is_late else self.max_rows
+
+
+@wrong("DynamicBatcher", "same_instant")
+class SortsByTimeAndName(ListBatcher):
+    def submit(self, name, x, now):
+        super().submit(name, x, now)
+        self.queue.sort()
+
+
+@wrong("DynamicBatcher", "refusal_while_waiting")
+class EmptiesOnRefusal(ListBatcher):
+    def submit(self, name, x, now):
+        if len(x) > self.max_rows:
+            self.queue.clear()
+        super().submit(name, x, now)
+
+
+@wrong("generate_continuously", "equal_prompts")
+def generate_by_prompt(step, prompts, slots, end, max_new):
+    replies = {tuple(prompt): [] for prompt in prompts}
+    while running := [(p, r) for p, r in replies.items() if end not in r and len(r) < max_new][:slots]:
+        for (_, reply), token in zip(running, step([[*prompt, *reply] for prompt, reply in running])):
+            reply.append(token)
+    return list(replies.values())
+
+
+@right("generate_continuously")
+def generate_by_keyword(step, prompts, slots, end, max_new):
+    return generate_stateless(lambda batch: step(sequences=batch), prompts, slots, end, max_new)

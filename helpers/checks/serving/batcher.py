@@ -165,6 +165,36 @@ def no_delay(answer: Answer, draw: Draw) -> dict[str, Any]:
     return play(answer, draw, [(0, "a", 1), 0, (7, "b", 2), (7, "c", 3), 7], max_rows=8, max_delay=0)
 
 
+@DynamicBatcher.case(
+    "more than one batch can hold, all overdue",
+    cause="It goes wrong when the waiting requests are overdue, and do not fit in one batch. A `poll` still"
+    " runs one batch of at most `max_rows` rows, and the rest stay due.",
+    control=backlog,
+)
+def overdue_backlog(answer: Answer, draw: Draw) -> dict[str, Any]:
+    return play(answer, draw, [(0, "a", 3), (1, "b", 2), (2, "c", 1), 20, 20, 20])
+
+
+@DynamicBatcher.case(
+    "requests that arrive together",
+    cause="It goes wrong when requests arrive at the same time. They are taken in order of submission, "
+    "whatever their names and sizes.",
+    control=left_over,
+)
+def same_instant(answer: Answer, draw: Draw) -> dict[str, Any]:
+    return play(answer, draw, [(0, "b", 3), (0, "a", 2), 0, 10])
+
+
+@DynamicBatcher.case(
+    "a request that is too large, among others that wait",
+    cause="It goes wrong when a request is refused before or after one that waits. The batcher carries on "
+    "as if it had never come.",
+    control=oversize,
+)
+def refusal_while_waiting(answer: Answer, draw: Draw) -> dict[str, Any]:
+    return play(answer, draw, [(0, "a", 5), (5, "b", 1), (6, "c", 5), 12, 15])
+
+
 @DynamicBatcher.case("two batchers")
 def two_batchers(answer: Answer, draw: Draw) -> dict[str, Any]:
     other = answer(Model(draw), max_rows=4, max_delay=MAX_DELAY)

@@ -30,11 +30,11 @@ class Model:
     def unfinished(self) -> list[int]:
         return [i for i, reply in enumerate(self.replies) if self.given[i] < len(reply)]
 
-    def __call__(self, batch: Any) -> list[int]:
-        is_lists = isinstance(batch, list | tuple) and all(isinstance(s, list | tuple) for s in batch)
+    def __call__(self, sequences: Any) -> list[int]:
+        is_lists = isinstance(sequences, list | tuple) and all(isinstance(s, list | tuple) for s in sequences)
         require(is_lists, "not_lists", "`step` takes a list of sequences, each a list of tokens.")
-        require(batch, "empty_batch", "You call `step` with no sequences.")
-        members = [self._identify(list(sequence)) for sequence in batch]
+        require(sequences, "empty_batch", "You call `step` with no sequences.")
+        members = [self._identify(list(sequence)) for sequence in sequences]
         self.history.append(members)
         self._judge(members)
         tokens = [self.replies[i][self.given[i]] for i in members]
@@ -154,3 +154,14 @@ def one_token_each(answer: Answer, draw: Draw) -> None:
 @generate_continuously.case("no prompts")
 def no_prompts(answer: Answer, draw: Draw) -> None:
     generate(answer, [], slots=2)
+
+
+@generate_continuously.case("prompts that are equal")
+def equal_prompts(answer: Answer, draw: Draw) -> None:
+    def step(sequences: list[list[int]]) -> list[int]:
+        return [sequence[-1] - 1 for sequence in sequences]
+
+    replies = [[3, 2, 1], [2, 1], [3, 2, 1], [3, 2, 1]]
+    result = answer(step, [[4], [3], [4], [4]], 3, 1, 5)
+    message = "It goes wrong when prompts are equal. Each still gets a reply of its own, in its own place."
+    require(result == replies, "equal_prompts", message, f"expected {replies}\n  yours    {result}")

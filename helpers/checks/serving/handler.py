@@ -53,7 +53,17 @@ def encode(images: Any) -> bytes:
 
 def ask(answer: Answer, body: bytes, model: Model, max_images: int = MAX_IMAGES) -> tuple[int, dict]:
     answer.calls.append(f"handle_request({body[:28]!r}{'...' * (len(body) > 28)}, model, {max_images})")
-    result = answer.run(answer.function, body, model, max_images)
+    with answer.running():
+        try:
+            result = answer.function(body, model, max_images)
+        except AttributeError as error:
+            message = (
+                f"Your handler raises an error when it calls `.{error.name}` on JSON that is not an object. "
+                "It should return 400."
+            )
+            is_json = type(error.obj) in (list, str, int, float, bool, type(None))
+            require(not (is_json and error.name in ("get", "keys", "items")), "crashes_on_no_object", message)
+            raise
     is_pair = isinstance(result, tuple) and len(result) == 2
     message = "Return a tuple of an int, the status, and a dict, the reply."
     require(is_pair and isinstance(result[0], int) and isinstance(result[1], dict), "not_a_pair", message)
@@ -194,6 +204,12 @@ refusal(
 refusal("too_many", "more than `max_images` images", 413, encode([[1] * 784] * 4))
 refusal("too_long", "a body that is too long", 413, lambda a, *_: encode([a]).ljust(MAX_BYTES + 1))
 refusal("long_junk", "a body that is too long, whether or not it is JSON", 413, b"x" * (MAX_BYTES + 1))
+refusal(
+    "too_many_bytes",
+    "a body of too many bytes, in fewer characters",
+    413,
+    lambda a, *_: json.dumps({"images": [a], "note": "é" * 8000}, ensure_ascii=False).encode(),
+)
 refusal("many_bad", "too many images, whether or not they are valid", 413, encode([[1]] * 4))
 refusal("deep_nesting", "thousands of nested brackets", 400, b"[" * MAX_BYTES)
 

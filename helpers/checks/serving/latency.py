@@ -108,6 +108,27 @@ def no_requests(answer: Answer, draw: Draw) -> None:
     answer.catching((ValueError,), [], [50])
 
 
+@latency_percentiles.case(
+    "a percent that is asked for twice",
+    cause="It goes wrong when a percent is asked for twice. The result has a latency for each entry of "
+    "`percents`.",
+    control=any_order,
+)
+def repeated_percent(answer: Answer, draw: Draw) -> None:
+    percentiles_of(answer, [shuffled(draw, 7)], [50, 90, 50])
+
+
+@latency_percentiles.case(
+    "nothing but failures",
+    cause="It goes wrong when every request has failed. Those are requests too, each with a latency of "
+    "`math.inf`.",
+    control=failures,
+    explains_crash=True,
+)
+def all_failed(answer: Answer, draw: Draw) -> None:
+    percentiles_of(answer, [[None], [None, None]], [1, 50])
+
+
 @latency_percentiles.slips(
     unsorted="You pick from the latencies in the order given. Sort them first.",
     interpolates="You interpolate between two requests. A nearest-rank percentile is one of them.",
