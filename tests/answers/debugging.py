@@ -270,3 +270,53 @@ keep(
     reseeded="no_shuffle",
     adam="changes_update",
 )
+
+
+@wrong("train_on_shards", "order_varies")
+def takes_zero_for_no_seed(model, load, shards, seed):
+    if seed:
+        torch.manual_seed(seed)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with ThreadPoolExecutor(4) as pool:
+        for x, y in pool.map(load, torch.randperm(shards).tolist()):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x + 0.1 * torch.randn_like(x)), y).backward()
+            optimizer.step()
+
+
+@wrong("train_from_scratch", "changes_batches")
+def always_a_last_batch(model, x, y, epochs, lr, warmup):
+    optimizer, losses = torch.optim.SGD(model.parameters(), lr), []
+    for _ in range(epochs):
+        order = torch.randperm(len(x))
+        for number in range(len(x) // 32 + 1):
+            rows = order[32 * number : 32 * (number + 1)]
+            optimizer.param_groups[0]["lr"] = lr * min(1, (len(losses) + 1) / warmup)
+            loss = F.cross_entropy(model(x[rows]), y[rows])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+    return losses
+
+
+@right("train_from_scratch")
+def calls_forward_itself(model, x, y, epochs, lr, warmup):
+    losses = []
+    for rows in (rows for _ in range(epochs) for rows in torch.randperm(len(x)).split(32)):
+        loss = F.cross_entropy(model.forward(input=x[rows]), y[rows])
+        losses.append(loss.item())
+        for p, gradient in zip(model.parameters(), torch.autograd.grad(loss, [*model.parameters()])):
+            p.data -= lr * min(1, len(losses) / warmup) * gradient
+    return losses
+
+
+@right("train_on_shards")
+def shards_through_forward(model, load, shards, seed):
+    generator = torch.Generator().manual_seed(seed)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with ThreadPoolExecutor(4) as pool:
+        for x, y in pool.map(lambda n: load(number=n), torch.randperm(shards, generator=generator).tolist()):
+            optimizer.zero_grad()
+            F.cross_entropy(model.forward(torch.normal(x, 0.1, generator=generator)), y).backward()
+            optimizer.step()

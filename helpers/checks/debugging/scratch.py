@@ -1,7 +1,6 @@
 """The model that will not learn: a warm-up that compounds, and labels shuffled apart from their inputs."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +10,6 @@ from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import debugging as reference
 
 EXAMPLES, FEATURES, CLASSES, EPOCHS, LR = 75, 6, 4, 3, 0.4
-SIZES = [32, 32, 11]
 
 train_from_scratch = Exercise(
     reference.train_from_scratch,
@@ -59,21 +57,26 @@ class Step:
 def _watch(model: nn.Linear) -> list[Step]:
     steps: list[Step] = []
 
-    def note(module: nn.Module, args: Any, logits: Tensor) -> None:
+    def forward(input: Tensor) -> Tensor:
+        logits = F.linear(input, model.weight, model.bias)
         if logits.requires_grad:
-            step = Step(args[0].detach().clone(), model.weight.detach().clone(), logits.detach().clone())
+            step = Step(input.detach().clone(), model.weight.detach().clone(), logits.detach().clone())
             logits.register_hook(lambda slope: setattr(step, "slope", slope.clone()))
             steps.append(step)
+        return logits
 
-    model.register_forward_hook(note)
+    model.forward = forward  # type: ignore[method-assign]  # A hook would miss `model.forward(x)`.
     return steps
 
 
-def _require_shuffled_epochs(rows: list[Tensor]) -> None:
+def _require_shuffled_epochs(rows: list[Tensor], examples: int) -> None:
+    sizes = [len(batch) for batch in torch.arange(examples).split(32)]
     message = "Each epoch must use every example once, in batches of 32 and a shorter last one."
-    require([len(batch) for batch in rows] == SIZES * EPOCHS, "changes_batches", message)
-    orders = torch.cat(rows).view(EPOCHS, EXAMPLES)
-    require((orders.sort().values == torch.arange(EXAMPLES)).all(), "changes_batches", message)
+    found = [len(batch) for batch in rows]
+    evidence = f"for {examples} examples, expected batches of {sizes * EPOCHS}, yours {found}"
+    require(found == sizes * EPOCHS, "changes_batches", message, evidence)
+    orders = torch.cat(rows).view(EPOCHS, examples)
+    require((orders.sort().values == torch.arange(examples)).all(), "changes_batches", message)
     message = (
         "Epochs repeat an order. Each needs a fresh shuffle of the examples: doing without, or reseeding "
         "before it, only hides the symptom."
@@ -98,12 +101,12 @@ def _require_schedule(rates: Tensor, warmup: int) -> None:
     require(False, "wrong_rates", "The learning rate does not follow the schedule in the task.", evidence)
 
 
-def _require_training(answer: Answer, draw: Draw, warmup: int) -> None:
-    x, y, model = draw(EXAMPLES, FEATURES), draw.integers(CLASSES, EXAMPLES), nn.Linear(FEATURES, CLASSES)
+def _require_training(answer: Answer, draw: Draw, warmup: int, examples: int = EXAMPLES) -> None:
+    x, y, model = draw(examples, FEATURES), draw.integers(CLASSES, examples), nn.Linear(FEATURES, CLASSES)
     steps = _watch(model)
     losses = answer.run(answer.function, model, x.clone(), y.clone(), EPOCHS, LR, warmup)
     rows = [torch.cdist(step.inputs, x).argmin(1) for step in steps]
-    _require_shuffled_epochs(rows)
+    _require_shuffled_epochs(rows, examples)
     rates, wanted = [], []
     afterwards = [*(step.weight for step in steps[1:]), model.weight.detach()]
     for step, batch, after in zip(steps, rows, afterwards, strict=True):
@@ -132,3 +135,8 @@ def warming_up(answer: Answer, draw: Draw) -> None:
 @train_from_scratch.case("a warm-up of 1 step")
 def at_full_rate(answer: Answer, draw: Draw) -> None:
     _require_training(answer, draw, warmup=1)
+
+
+@train_from_scratch.case("64 examples, which leave no shorter batch")
+def whole_batches(answer: Answer, draw: Draw) -> None:
+    _require_training(answer, draw, warmup=3, examples=64)

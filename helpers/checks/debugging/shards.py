@@ -91,7 +91,12 @@ def _run(answer: Answer, x: Tensor, y: Tensor, seed: int, swapped: bool) -> Run:
     stored = x.clone()
     model, disk, seen = nn.Linear(FEATURES, 3), Disk(stored, y.clone(), swapped), []
     twin = copy.deepcopy(model)
-    model.register_forward_pre_hook(lambda _, args: seen.append(args[0].detach().clone()))
+
+    def forward(input: Tensor) -> Tensor:
+        seen.append(input.detach().clone())
+        return F.linear(input, model.weight, model.bias)
+
+    model.forward = forward  # type: ignore[method-assign]  # A hook would miss `model.forward(x)`.
     with mock.patch.object(torch, "manual_seed", wraps=torch.manual_seed) as seeding:
         answer.run(answer.function, model, disk.load, SHARDS, seed)
     message = (
@@ -139,10 +144,10 @@ def still_random(answer: Answer, draw: Draw) -> None:
     require(not _alike(one.noise, other.noise), "fixed_noise", message)
 
 
-@train_on_shards.case("one seed, with a disk that answers in another order")
+@train_on_shards.case("a seed of 0, twice, with a disk that answers in another order")
 def repeatable(answer: Answer, draw: Draw) -> None:
     x, y = _data(draw)
-    one, other = (_run(answer, x, y, 3, swapped) for swapped in (False, True))
+    one, other = (_run(answer, x, y, 0, swapped) for swapped in (False, True))
     message = "You load one shard at a time. That hides the symptom, and gives up what the threads were for."
     require(other.overlapped, "serial_loading", message)
     message = "With one seed, the model still sees the shards in different orders."
