@@ -232,3 +232,60 @@ def looks_only_for_the_recipe(path, model, optimizer, recipe):
     model.load_state_dict(saved["model"])
     optimizer.load_state_dict(saved["optimizer"])
     return saved["step"]
+
+
+@wrong("shared_step", "own_loss")
+def mean_of_this_rank(model, optimizer, micro_batches, max_norm):
+    optimizer.zero_grad()
+    total = 0.0
+    for x, y in micro_batches:
+        loss = F.cross_entropy(model(x).flatten(0, 1), y.flatten()) / len(micro_batches)
+        loss.backward()
+        total += loss.item()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), max_norm)
+    optimizer.step()
+    return total
+
+
+def restore_with(flaw, path, model, optimizer, recipe):
+    if not path.exists():
+        return 0
+    try:
+        saved = torch.load(path)
+    except Exception as error:
+        raise ValueError(path) from error
+    if flaw != "not_a_dict" and not isinstance(saved, dict):
+        raise ValueError(path)
+    keys = {"model", "optimizer", "step", "recipe"}
+    if keys - saved.keys() or (flaw == "refuses_own_run" and not all(map(saved.get, keys))):
+        raise ValueError(path)
+    old = saved["recipe"]
+    one_sided = [*(old.keys() ^ recipe.keys())]
+    changed = [name for name in old.keys() & recipe.keys() if old[name] != recipe[name]]
+    if one_sided or changed:
+        raise ValueError(one_sided or changed if flaw == "names_too_few" else one_sided + changed)
+    model.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    return saved["step"]
+
+
+with_flaws("restore_run", restore_with, "not_a_dict", "refuses_own_run", "names_too_few")
+
+
+@right("train_job")
+def saves_by_keyword(model, optimizer, x, y, recipe, path, parts, accumulate, save_every):
+    rank, ranks, steps = dist.get_rank(), dist.get_world_size(), recipe["steps"]
+    start, wrapped, losses = parts.restore_run(path, model, optimizer, recipe), DDP(model), []
+    for step in range(start, steps):
+        rows = parts.rows_for_step(n=len(x), batch=recipe["batch"], step=step, seed=recipe["seed"])
+        pieces = [(x[few], y[few]) for few in rows.tensor_split(ranks)[rank].tensor_split(accumulate)]
+        for group in optimizer.param_groups:
+            group["lr"] = recipe["lr"] * (1 - step / steps)
+        torch.manual_seed(hash((recipe["seed"], step, rank)))
+        losses.append(parts.shared_step(wrapped, optimizer, pieces, max_norm=recipe["max_norm"]))
+        if rank == 0 and ((step + 1) % save_every == 0 or step + 1 == steps):
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "recipe": recipe}
+            torch.save(obj=state | {"step": step + 1}, f=f"{path}.draft")
+            os.replace(src=f"{path}.draft", dst=path)
+    dist.barrier()
+    return losses

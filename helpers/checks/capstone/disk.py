@@ -40,27 +40,27 @@ class Disk:
     def _is_checkpoint(self, name: Any) -> bool:
         return Path(str(name)).resolve() == self.path.resolve()
 
-    def _save(self, save: Callable[..., None], state: Any, file: Any, *args: Any, **kwargs: Any) -> None:
-        if isinstance(state, dict):  # Pickling a tensor calls `torch.save` too.
+    def _save(self, save: Callable[..., None], obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(obj, dict):  # Pickling a tensor calls `torch.save` too.
             self.saves += 1
             if dist.get_rank() != 0:
                 return
-        if self._is_checkpoint(file if isinstance(file, str | Path) else getattr(file, "name", "")):
+        if self._is_checkpoint(f if isinstance(f, str | Path) else getattr(f, "name", "")):
             self.unsafe.add("saves_in_place")
-        save(state, file, *args, **kwargs)
+        save(obj, f, *args, **kwargs)
 
-    def _rename(self, rename: Callable[..., None], source: Any, target: Any, **kwargs: Any) -> None:
-        if self._is_checkpoint(source) and not self._is_checkpoint(target):
+    def _rename(self, rename: Callable[..., None], src: Any, dst: Any, **kwargs: Any) -> None:
+        if self._is_checkpoint(src) and not self._is_checkpoint(dst):
             self.unsafe.add("checkpoint_vanishes")
-        if self._is_checkpoint(target):
+        if self._is_checkpoint(dst):
             if dist.get_rank() != 0:
                 self.saves += 1
                 return
-            if not Path(source).resolve().is_relative_to(self.path.parent.resolve()):
+            if not Path(src).resolve().is_relative_to(self.path.parent.resolve()):
                 self.unsafe.add("draft_elsewhere")
-        rename(source, target, **kwargs)
+        rename(src, dst, **kwargs)
 
-    def _remove(self, remove: Callable[..., None], name: Any, **kwargs: Any) -> None:
-        if self._is_checkpoint(name):
+    def _remove(self, remove: Callable[..., None], path: Any, **kwargs: Any) -> None:
+        if self._is_checkpoint(path):
             self.unsafe.add("checkpoint_vanishes")
-        remove(name, **kwargs)
+        remove(path, **kwargs)

@@ -1,5 +1,6 @@
 """The three parts of the learner's trainer: the data's order, the step, and the way back into a run."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.optim import Optimizer
 
 from helpers.checks.capstone.job import RANK_SECONDS, Batch, examples, loss_of, new_model, new_optimizer
-from helpers.checks.multi_node.job import OUT_OF_STEP, flat_weights
+from helpers.checks.multi_node.job import OUT_OF_STEP, flat_weights, from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.reference import capstone as reference
@@ -153,6 +154,12 @@ def _step(
         micro_batches = [examples(draw, targets) for targets in layout[dist.get_rank()]]
         loss = in_lockstep(answer, mistake, message, model, optimizer, micro_batches, max_norm)
         observed |= {f"weights after step {step}": flat_weights(inner), f"loss of step {step}": loss}
+        first, second = from_every_rank(loss if isinstance(loss, float) else math.nan)
+        if abs(first - second) > 1e-4:
+            message = (
+                "The ranks return different losses. Each should return the mean over all ranks' targets."
+            )
+            answer.suspect("own_loss", message)
     if strict:
         passes = [event for event in events if event != "exchange"]
         message = "Each micro-batch needs its own forward and backward pass, before the next one begins."
@@ -296,14 +303,14 @@ def _state(model: nn.Module, optimizer: Optimizer) -> tuple[list[float], list[An
 
 
 @contextmanager
-def _saved_run(draw: Draw) -> Iterator[tuple[Path, Any]]:
+def _saved_run(draw: Draw, step: int = 20) -> Iterator[tuple[Path, Any]]:
     model = new_model(seed=1)
     optimizer = new_optimizer(model)
     loss_of(model, *examples(draw, [5, 3])).backward()
     optimizer.step()
     with tempfile.TemporaryDirectory() as folder:
         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
-        torch.save(state | {"step": 20, "recipe": RECIPE}, path := Path(folder, "run.pt"))
+        torch.save(state | {"step": step, "recipe": RECIPE}, path := Path(folder, "run.pt"))
         yield path, _state(model, optimizer)
 
 
@@ -357,6 +364,15 @@ def reordered(answer: Answer, draw: Draw) -> Any:
     return _resume(answer, draw, dict(reversed(RECIPE.items())))
 
 
+@restore_run.case("a checkpoint of step 0")
+def step_zero(answer: Answer, draw: Draw) -> Any:
+    with _saved_run(draw, step=0) as (path, saved):
+        result, state = _restore(answer, path, RECIPE)
+    message = "A checkpoint of step 0 is not restored. It is a checkpoint like any other."
+    require(not isinstance(result, ValueError) and state == saved, "refuses_own_run", message)
+    return {"returned": result}
+
+
 def _refusal(answer: Answer, draw: Draw, recipe: dict[str, Any], mistake: str, message: str) -> str:
     changed = [name for name in RECIPE | recipe if RECIPE.get(name, ...) != recipe.get(name, ...)]
     with _saved_run(draw) as (path, _):
@@ -386,6 +402,12 @@ def setting_added(answer: Answer, draw: Draw) -> Any:
 @restore_run.case("a recipe that lacks a setting", cause=ONE_SIDED, control=other_values, explains_crash=True)
 def setting_dropped(answer: Answer, draw: Draw) -> Any:
     return _refusal(answer, draw, {"steps": 50, "batch": 6, "seed": 3}, "setting_dropped", ONE_SIDED)
+
+
+@restore_run.case("a recipe with another value, a new setting and a missing one")
+def all_three_ways(answer: Answer, draw: Draw) -> Any:
+    recipe = {"steps": 50, "batch": 8, "seed": 3, "smoothing": 0.1}
+    return _refusal(answer, draw, recipe, "setting_added", ONE_SIDED)
 
 
 @restore_run.case("a new setting whose value is None")
@@ -452,4 +474,17 @@ def one_key_missing(answer: Answer, draw: Draw) -> Any:
             result, _ = _restore(answer, path, RECIPE)
             message = f'A file that lacks "{key}" is accepted. It should raise ValueError.'
             require(isinstance(result, ValueError), "one_key_missing", message)
+    return "refused"
+
+
+@restore_run.case("a file that holds a list")
+def not_a_dict(answer: Answer, draw: Draw) -> Any:
+    message = "A file that holds no dict lacks all four keys, and should raise ValueError."
+    with _saved_run(draw) as (path, _):
+        torch.save([1, 2], path)
+        model = new_model()
+        result = answer.catching(
+            (ValueError, AttributeError, TypeError), path, model, new_optimizer(model), RECIPE
+        )
+    require(result == "raises ValueError", "not_a_dict", message, f"yours: {result}")
     return "refused"
