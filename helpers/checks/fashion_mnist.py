@@ -151,6 +151,27 @@ def overfit_used_model(answer: Answer, draw: Draw) -> object:
     return _overfit(answer, _used_rig(), make_loader(draw, 15, 5), 0.0, 3)
 
 
+@overfit_one_batch.case(
+    "a single step",
+    cause="Four steps work, but `max_steps=1` does not. That is one step, and one loss.",
+    control=unreachable,
+    explains_crash=True,
+)
+def single_step(answer: Answer, draw: Draw) -> object:
+    return _overfit(answer, Rig(), make_loader(draw, 15, 5), 0.0, 1)
+
+
+@overfit_one_batch.case(
+    "a batch of one sample",
+    cause="Larger batches work, but not one of a single sample. It is a batch like any other, with a "
+    "batch axis of size 1.",
+    control=unreachable,
+    explains_crash=True,
+)
+def overfit_one_sample(answer: Answer, draw: Draw) -> object:
+    return _overfit(answer, Rig(), make_loader(draw, 3, 1), 0.0, 2)
+
+
 @overfit_one_batch.slips(
     never_stops="You always take `max_steps` steps. Stop once a loss is below the goal.",
     one_step_short="You take one step fewer than `max_steps`.",
@@ -219,6 +240,17 @@ def changed_rate(answer: Answer, draw: Draw) -> object:
 @train_with_step_lr.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=no_decay)
 def schedule_used_model(answer: Answer, draw: Draw) -> object:
     return _schedule(answer, _used_rig(), make_loader(draw, 10, 5), 2, 30, 0.5)
+
+
+@train_with_step_lr.case(
+    "a last batch of one sample",
+    cause="Larger batches work, but not one of a single sample. It is a batch like any other, with a "
+    "batch axis of size 1.",
+    control=no_decay,
+    explains_crash=True,
+)
+def schedule_one_sample(answer: Answer, draw: Draw) -> object:
+    return _schedule(answer, Rig(), make_loader(draw, 6, 5), 1, 30, 0.5)
 
 
 @train_with_step_lr.slips(
@@ -325,6 +357,17 @@ def counts_the_limit(answer: Answer, draw: Draw) -> object:
 @clipped_epoch.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=tight_limit)
 def clip_used_model(answer: Answer, draw: Draw) -> object:
     return _clip(answer, _used_rig(), make_loader(draw, 10, 5), 0.05)
+
+
+@clipped_epoch.case(
+    "a last batch of one sample",
+    cause="Larger batches work, but not one of a single sample. It is a batch like any other, with a "
+    "batch axis of size 1.",
+    control=tight_limit,
+    explains_crash=True,
+)
+def clip_one_sample(answer: Answer, draw: Draw) -> object:
+    return _clip(answer, Rig(), make_loader(draw, 6, 5), 0.05)
 
 
 @clipped_epoch.slips(

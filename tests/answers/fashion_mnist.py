@@ -373,3 +373,50 @@ def schedule_starts_from_the_defaults(model, loader, optimizer, epochs, step_siz
             F.cross_entropy(model.train()(x), y).backward()
             optimizer.step()
     return rates
+
+
+@wrong("overfit_one_batch", "overfit_one_sample")
+def squeezes_its_batch(model, loader, optimizer, goal, max_steps):
+    model.train()
+    x, y = next(iter(loader))
+    losses = []
+    for _ in range(max_steps):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y.squeeze())
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+        if losses[-1] < goal:
+            break
+    return losses
+
+
+@wrong("train_with_step_lr", "schedule_one_sample")
+def squeezes_its_labels(model, loader, optimizer, epochs, step_size, gamma):
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size, gamma)
+    model.train()
+    rates = []
+    for _ in range(epochs):
+        rates.append(float(optimizer.param_groups[0]["lr"]))
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y.squeeze()).backward()
+            optimizer.step()
+        scheduler.step()
+    return rates
+
+
+@wrong("overfit_one_batch", "single_step")
+def never_takes_one_step(model, loader, optimizer, goal, max_steps):
+    model.train()
+    x, y = next(iter(loader))
+    losses = []
+    for _ in range(max(max_steps, 2)):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+        if losses[-1] < goal:
+            break
+    return losses
