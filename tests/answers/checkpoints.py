@@ -626,3 +626,229 @@ def audit_compares_in_numpy(function):
         np.random.set_state(states[0])
         random.setstate(states[1])
         torch.set_rng_state(states[2])
+
+
+@wrong("EarlyStopping", "two_stoppers")
+class SharesItsState:
+    best_state = {}  # noqa: RUF012
+
+    def __init__(self, patience, min_delta=0.0):
+        self.patience, self.min_delta = (patience, min_delta)
+        self.best_loss, self.waited = (math.inf, 0)
+
+    def update(self, loss, model):
+        if loss < self.best_loss - self.min_delta:
+            self.best_loss, self.waited = (loss, 0)
+            self.best_state.clear()
+            self.best_state.update(copy.deepcopy(model.state_dict()))
+        else:
+            self.waited += 1
+        return self.waited >= self.patience
+
+    def restore(self, model):
+        model.load_state_dict(self.best_state)
+
+
+@wrong("EarlyStopping", "restoring_no_gain")
+class SavesOnNan:
+    def __init__(self, patience, min_delta=0.0):
+        self.patience, self.min_delta = (patience, min_delta)
+        self.best_loss, self.waited = (math.inf, 0)
+        self.best_state = {}
+
+    def update(self, loss, model):
+        if not loss >= self.best_loss - self.min_delta:
+            self.best_state = copy.deepcopy(model.state_dict())
+        if loss < self.best_loss - self.min_delta:
+            self.best_loss, self.waited = (loss, 0)
+            self.best_state = copy.deepcopy(model.state_dict())
+        else:
+            self.waited += 1
+        return self.waited >= self.patience
+
+    def restore(self, model):
+        model.load_state_dict(self.best_state)
+
+
+@wrong("EarlyStopping", "restoring")
+class KeepsOnlyFloats:
+    def __init__(self, patience, min_delta=0.0):
+        self.patience, self.min_delta = (patience, min_delta)
+        self.best_loss, self.waited = (math.inf, 0)
+        self.best_state = {}
+
+    def update(self, loss, model):
+        if loss < self.best_loss - self.min_delta:
+            self.best_loss, self.waited = (loss, 0)
+            self.best_state = {k: v.clone() for k, v in model.state_dict().items() if v.is_floating_point()}
+        else:
+            self.waited += 1
+        return self.waited >= self.patience
+
+    def restore(self, model):
+        model.load_state_dict(model.state_dict() | self.best_state)
+
+
+@wrong("EarlyStopping", "update_changes_model")
+class LeavesEvalMode:
+    def __init__(self, patience, min_delta=0.0):
+        self.patience, self.min_delta = (patience, min_delta)
+        self.best_loss, self.waited = (math.inf, 0)
+        self.best_state = {}
+
+    def update(self, loss, model):
+        if loss < self.best_loss - self.min_delta:
+            self.best_loss, self.waited = (loss, 0)
+            self.best_state = copy.deepcopy(model.eval().state_dict())
+        else:
+            self.waited += 1
+        return self.waited >= self.patience
+
+    def restore(self, model):
+        model.load_state_dict(self.best_state)
+
+
+@wrong("save_rotating", "leaves_draft_on_error")
+def tidies_after_os_errors_only(state, folder, step, keep):
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"step_{step}.draft"
+    try:
+        torch.save(state, draft)
+        draft.replace(folder / f"step_{step}.pt")
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+    saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+\\.pt", path.name)]
+    for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]:
+        old.unlink()
+
+
+@wrong("save_rotating", "loses_checkpoint")
+def prunes_after_an_error(state, folder, step, keep):
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"step_{step}.draft"
+    try:
+        torch.save(state, draft)
+        draft.replace(folder / f"step_{step}.pt")
+    finally:
+        draft.unlink(missing_ok=True)
+        saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+\\.pt", path.name)]
+        for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]:
+            old.unlink()
+
+
+@wrong("save_rotating", "wrong_files_kept")
+def prunes_only_for_a_new_step(state, folder, step, keep):
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"step_{step}.draft"
+    is_new = not (folder / f"step_{step}.pt").exists()
+    try:
+        torch.save(state, draft)
+        draft.replace(folder / f"step_{step}.pt")
+    finally:
+        draft.unlink(missing_ok=True)
+    saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+\\.pt", path.name)]
+    for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[: -keep if is_new else 0]:
+        old.unlink()
+
+
+@wrong("save_rotating", "trips_on_other_files")
+def any_character_for_the_dot(state, folder, step, keep):
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"step_{step}.draft"
+    try:
+        torch.save(state, draft)
+        draft.replace(folder / f"step_{step}.pt")
+    finally:
+        draft.unlink(missing_ok=True)
+    saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+.pt", path.name)]
+    for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]:
+        old.unlink()
+
+
+@wrong("repeatable_run", "wrong_labels")
+def labels_not_shuffled(build_model, sentences, labels, seed):
+    words = sorted({word for sentence in sentences for word in sentence})
+    vocabulary = {word: number for number, word in enumerate(words, start=1)}
+    torch.manual_seed(seed)
+    model = build_model(len(vocabulary) + 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    hider, shuffler = (np.random.default_rng(seed), random.Random(seed))
+    order = list(range(len(sentences)))
+    for _ in range(3):
+        shuffler.shuffle(order)
+        for place, i in enumerate(order):
+            tokens = [0 if hider.random() < 0.2 else vocabulary[word] for word in sentences[i]]
+            optimizer.zero_grad()
+            F.cross_entropy(model(torch.tensor([tokens])), labels[place : place + 1]).backward()
+            optimizer.step()
+    return model
+
+
+@wrong("repeatable_run", "not_in_train_mode")
+def dropout_switched_off(build_model, sentences, labels, seed):
+    words = sorted({word for sentence in sentences for word in sentence})
+    vocabulary = {word: number for number, word in enumerate(words, start=1)}
+    torch.manual_seed(seed)
+    model = build_model(len(vocabulary) + 1).eval()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    hider, shuffler = (np.random.default_rng(seed), random.Random(seed))
+    order = list(range(len(sentences)))
+    for _ in range(3):
+        shuffler.shuffle(order)
+        for i in order:
+            tokens = [0 if hider.random() < 0.2 else vocabulary[word] for word in sentences[i]]
+            optimizer.zero_grad()
+            F.cross_entropy(model(torch.tensor([tokens])), labels[i : i + 1]).backward()
+            optimizer.step()
+    return model
+
+
+@wrong("audit_randomness", "same_elements")
+def compares_flattened(function):
+
+    def result(reseeded=""):
+        np.random.seed(int(reseeded == "numpy"))
+        random.seed(int(reseeded == "python"))
+        torch.manual_seed(int(reseeded == "torch"))
+        return function().detach().flatten().clone()
+
+    def differs(other):
+        if other.shape != baseline.shape:
+            return True
+        return not ((other == baseline) | other.isnan() & baseline.isnan()).all()
+
+    numpy_state, python_state = (np.random.get_state(), random.getstate())
+    try:
+        with torch.random.fork_rng():
+            baseline = result()
+            if differs(result()):
+                return ["uncontrolled"]
+            return [source for source in ("numpy", "python", "torch") if differs(result(source))]
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+@wrong("train_resumably", "wrong_epochs")
+def always_a_last_batch(model, optimizer, scheduler, x, y, batch_size, steps, path):
+    parts = {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+    done, unseen = (0, torch.empty(0, dtype=torch.int64))
+    if path.exists():
+        saved = torch.load(path, weights_only=True)
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+        done, unseen = (saved["done"], saved["unseen"])
+        torch.set_rng_state(saved["generator"])
+    model.train()
+    while done < steps:
+        if done % (len(y) // batch_size + 1) == 0:
+            unseen = torch.randperm(len(y))
+        batch, unseen = (unseen[:batch_size], unseen[batch_size:])
+        optimizer.zero_grad()
+        F.cross_entropy(model(x[batch]), y[batch]).backward()
+        optimizer.step()
+        scheduler.step()
+        done += 1
+    states = {name: part.state_dict() for name, part in parts.items()}
+    torch.save(states | {"done": done, "unseen": unseen, "generator": torch.get_rng_state()}, path)

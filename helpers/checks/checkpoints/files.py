@@ -178,6 +178,7 @@ def other_files(answer: Answer, draw: Draw) -> None:
         "step_1.pt.bak",
         "step_1_ema.pt",
         "step_best.pt",
+        "step_1_pt",
         "old_step_1.pt",
         "1.pt",
         "notes.tmp",
@@ -202,22 +203,23 @@ class _DiskFullError(OSError):
 class _Unsavable:
     """Fails in the middle of a save, and notes what a killed process would have left behind."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, error: Exception) -> None:
+        self.folder, self.error = folder, error
         self.seen: dict[str, bytes] = {}
         self.was_reached = False
 
     def __reduce__(self) -> Any:
         self.seen, self.was_reached = _contents(self.folder), True
-        raise _DiskFullError("No space left on device")
+        raise self.error
 
 
 @save_rotating.case("a save that fails halfway")
 def failure(answer: Answer, draw: Draw) -> None:
-    for step in (3, 2):
+    disk_full, bad_value = _DiskFullError("No space left on device"), TypeError("cannot pickle this value")
+    for step, keep, error in [(3, 2, disk_full), (2, 2, disk_full), (3, 1, disk_full), (3, 2, bad_value)]:
         with _folder(1, 2) as folder:
-            before, trap = _contents(folder), _Unsavable(folder)
-            outcome = answer.catching((_DiskFullError,), {"trap": trap}, folder, step, 2)
+            before, trap = _contents(folder), _Unsavable(folder, error)
+            outcome = answer.catching((type(error),), {"trap": trap}, folder, step, keep)
             name = f"step_{step}.pt"
             message = (
                 f"Your function does not try to save `state` as `{name}`. A step that is saved again "
@@ -229,11 +231,11 @@ def failure(answer: Answer, draw: Draw) -> None:
             message = f"A process that is killed during the save leaves a broken `{name}` behind."
             require(trap.seen.get(name) == before.get(name), "writes_in_place", message)
             message = "The save failed, and the caller is not told. Let the error through."
-            require(outcome == "raises _DiskFullError", "hides_error", message)
+            require(outcome == f"raises {type(error).__name__}", "hides_error", message)
             after = _contents(folder)
             message = "The save failed, and yet an old checkpoint is gone or damaged."
             require(before.items() <= after.items(), "loses_checkpoint", message)
-            message = "A save that fails leaves its half-written file in the folder."
+            message = f"A save that fails with '{error}' leaves its half-written file in the folder."
             require(after == before, "leaves_draft_on_error", message, f"the folder holds {list(after)}")
 
 
@@ -280,3 +282,11 @@ def same_step(answer: Answer, draw: Draw) -> None:
             require(folder.resolve() in source.parents, "draft_elsewhere", message)
             message = "You remove the old file before the rename, so for a moment there is none."
             require(target.name in present, "deletes_first", message)
+
+
+@save_rotating.case("the same step a second time, with a lower `keep`")
+def same_step_and_rotation(answer: Answer, draw: Draw) -> None:
+    with _folder(1, 2, 3) as folder:
+        answer({"step": 3}, folder, 3, 2)
+        message = "With `keep=2`, two checkpoints stay, also when the step had been saved before."
+        _require_steps(folder, [2, 3], "wrong_files_kept", message)

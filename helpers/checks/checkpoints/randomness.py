@@ -63,6 +63,8 @@ class _Run:
 
         self.inputs: list[list[int]] = []
         self.tables: list[Tensor] = []
+        self.biases: list[Tensor] = []
+        self.modes: list[bool] = []
         self.start = torch.empty(0)
         sentences: list[list[str]] = [
             [Word(WORDS[(3 * n + i) % len(WORDS)]) for i in range(12 + n)] for n in range(SENTENCES)
@@ -78,6 +80,9 @@ class _Run:
         model.register_forward_pre_hook(lambda _, inputs: self.inputs.append(inputs[0].flatten().tolist()))
         table = model.get_parameter("0.weight")
         model.register_forward_pre_hook(lambda *_: self.tables.append(table.detach().clone()))
+        bias = model.get_parameter("2.bias")
+        model.register_forward_pre_hook(lambda *_: self.biases.append(bias.detach().clone()))
+        model.register_forward_pre_hook(lambda module, _: self.modes.append(module.training))
         self.start = nn.utils.parameters_to_vector(model.parameters())
         return model
 
@@ -117,6 +122,12 @@ def still_trains(answer: Answer, draw: Draw) -> None:
     for tokens, (before, after) in zip(run.inputs, itertools.pairwise(run.tables), strict=False):
         moved = (before != after).any(dim=1).nonzero().flatten().tolist()
         require(set(moved) <= set(tokens), "stale_gradients", message)
+    message = "The model should still train in training mode. Control its dropout; do not switch it off."
+    require(all(run.modes), "not_in_train_mode", message)
+    message = "A step moves the model away from its sentence's label. Each sentence keeps its own label."
+    for length, (before, after) in zip(run.order, itertools.pairwise(run.biases), strict=False):
+        label = length % 2
+        require(after[label] >= before[label], "wrong_labels", message)
 
 
 @repeatable_run.case("two runs with the same seed")
@@ -287,6 +298,20 @@ def shapes(answer: Answer, draw: Draw) -> None:
         return torch.zeros(random.randrange(2, 10**5))
 
     _audit(answer, random_length)
+
+
+@audit_randomness.case(
+    "results of different shapes, with the same elements",
+    cause="A function is misjudged that always returns 720 zeros, in a random shape. Results also "
+    "differ if their shapes do.",
+    control=shapes,
+    explains_crash=True,
+)
+def same_elements(answer: Answer, draw: Draw) -> None:
+    def random_axes() -> Tensor:
+        return torch.zeros(random.sample([1, 1, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6], 12))
+
+    _audit(answer, random_axes)
 
 
 @audit_randomness.case(

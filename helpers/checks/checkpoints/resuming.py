@@ -96,7 +96,7 @@ class _Process:
         self.steps.append(self._step | {"moments": moments, "rate": rate, "right gradient": is_right})
 
 
-def _train(answer: Answer, stops: list[int]) -> tuple[list[dict[str, Any]], Tensor]:
+def _train(answer: Answer, stops: list[int], batch: int = BATCH) -> tuple[list[dict[str, Any]], Tensor]:
     """Each stop ends a process. Only the one file reaches the next, which is seeded differently."""
     x = torch.stack([torch.arange(SAMPLES).float(), LABELS.float(), torch.arange(SAMPLES).cos()], dim=1)
     steps: list[dict[str, Any]] = []
@@ -104,7 +104,7 @@ def _train(answer: Answer, stops: list[int]) -> tuple[list[dict[str, Any]], Tens
         paths = [Path(folder) / f"checkpoint_{number}.pt" for number in range(len(stops) + 1)]
         for number, stop in enumerate(stops):
             process, due = _Process(seed=number), max(stop - len(steps), 0)
-            answer(process.model, process.optimizer, process.scheduler, x, LABELS, BATCH, stop, paths[number])
+            answer(process.model, process.optimizer, process.scheduler, x, LABELS, batch, stop, paths[number])
             message = f"You take {len(process.steps)} optimizer steps, where {due} are due."
             if number:
                 message += f" Earlier calls took {len(steps)} of the {stop}. `steps` counts all calls."
@@ -196,3 +196,12 @@ def several_stops(answer: Answer, draw: Draw) -> None:
 @train_resumably.case("a restart with nothing left to do")
 def nothing_to_do(answer: Answer, draw: Draw) -> None:
     _require_same_run(answer, [5, 5, 3, STEPS])
+
+
+@train_resumably.case("a batch size that divides the samples, and one above their number")
+def no_short_batch(answer: Answer, draw: Draw) -> None:
+    for batch in (SAMPLES // 2, SAMPLES + 3):
+        steps, _ = _train(answer, [2, 5], batch)
+        sizes, due = [len(step["batch"]) for step in steps], min(batch, SAMPLES)
+        message = f"With {SAMPLES} samples and `batch_size={batch}`, every batch should hold {due} of them."
+        require(set(sizes) == {due}, "wrong_epochs", message, f"your batches hold {sizes}")

@@ -25,14 +25,15 @@ EarlyStopping = Exercise(
 
 
 def _epochs(answer: Answer, losses: Sequence[float], *options: float, restore: bool = False) -> Any:
-    """In epoch n, the model's weight and its running mean are both n."""
+    """In epoch n, the model's weight and its buffers are all n."""
     stopper, model, stopped = answer(*options), nn.BatchNorm1d(1), "never"
     for epoch, loss in enumerate(losses, start=1):
-        for tensor in (model.weight, model.running_mean):
+        for tensor in (model.weight, *model.buffers()):
             tensor.data.fill_(epoch)  # type: ignore[union-attr]
         verdict = answer.run(lambda loss=loss: stopper.update(loss, model))
         require(verdict is not None, "no_return", "`update` returns None. It has to return True or False.")
-        require(model.weight == epoch, "update_changes_model", "`update` may not change the model.")
+        message = "`update` may not change the model: neither its values nor its mode."
+        require(model.weight == epoch and model.training, "update_changes_model", message)
         if verdict:
             stopped = f"in epoch {epoch}"
             break
@@ -45,7 +46,7 @@ def _epochs(answer: Answer, losses: Sequence[float], *options: float, restore: b
     return {
         f"with the losses {list(losses)}, the epoch of the restored {name}": int(value)
         for name, value in model.state_dict().items()
-        if name in ("weight", "running_mean")
+        if name in ("weight", "running_mean", "num_batches_tracked")
     }
 
 
@@ -149,7 +150,12 @@ def carrying_on(answer: Answer, draw: Draw) -> object:
         return {f"with the losses {losses}": [bool(stopper.update(loss, model)) for loss in losses]}
 
 
-@EarlyStopping.case("restoring the best model")
+@EarlyStopping.case(
+    "restoring the best model",
+    cause="Stopping works, but `restore` does not. Every parameter and every buffer, of any dtype, goes "
+    "back to its value at the last improvement.",
+    control=turning,
+)
 def restoring(answer: Answer, draw: Draw) -> object:
     return [_epochs(answer, losses, 2, restore=True) for losses in ([0.5, 0.4, 0.6, 0.7], [0.4, 0.6, 0.7])]
 
@@ -161,6 +167,15 @@ def restoring(answer: Answer, draw: Draw) -> object:
 )
 def restoring_small_gain(answer: Answer, draw: Draw) -> object:
     return _epochs(answer, [9.0, 7.0, 6.5, 8.0], 2, 1.0, restore=True)
+
+
+@EarlyStopping.case(
+    "restoring after a NaN, and after an equal loss",
+    cause="`restore` should go back to the last improvement, and neither a NaN nor an equal loss is one.",
+    control=restoring,
+)
+def restoring_no_gain(answer: Answer, draw: Draw) -> object:
+    return [_epochs(answer, [0.5, 0.4, last], 2, restore=True) for last in (math.nan, 0.4)]
 
 
 @EarlyStopping.case(
@@ -178,6 +193,24 @@ def restoring_twice(answer: Answer, draw: Draw) -> object:
             model.weight.data.add_(1)
             stopper.restore(model)
     return {"the weight, which was 1 at the last improvement": model.weight.item()}
+
+
+@EarlyStopping.case(
+    "two stoppers, each with its own model",
+    cause="One stopper works, but not two side by side. Each remembers its own loss and its own model.",
+    control=restoring,
+    explains_crash=True,
+)
+def two_stoppers(answer: Answer, draw: Draw) -> object:
+    pairs = [(answer(2), nn.BatchNorm1d(1)) for _ in range(2)]
+    with answer.running():
+        for number, (stopper, model) in enumerate(pairs, start=1):
+            model.weight.data.fill_(number)
+            stopper.update(float(number), model)
+        for stopper, model in pairs:
+            model.weight.data.zero_()
+            stopper.restore(model)
+    return {"the restored weights": [model.weight.item() for _, model in pairs]}
 
 
 @EarlyStopping.slips(
