@@ -630,3 +630,267 @@ def inventory_restores_only_on_success(model, x):
         model(x)
     model.load_state_dict(state)
     return rows
+
+
+@wrong("model_inventory", "lone_leaf")
+def skips_the_root(model, x):
+    rows = []
+
+    def note(name, module, inputs, output):
+        trainable = sum(p.numel() for p in module.parameters() if p.requires_grad)
+        rows.append((name, tuple(output.shape), trainable))
+
+    stand_in = copy.deepcopy(model)
+    for name, module in stand_in.named_modules():
+        if name and (not list(module.children())):
+            module.register_forward_hook(partial(note, name))
+    with torch.no_grad():
+        stand_in(x)
+    return rows
+
+
+@wrong("model_inventory", "idle_leaf")
+def lists_idle_leaves(model, x):
+    rows = []
+
+    def note(name, module, inputs, output):
+        trainable = sum(p.numel() for p in module.parameters() if p.requires_grad)
+        rows.append((name, tuple(output.shape), trainable))
+
+    stand_in = copy.deepcopy(model)
+    for name, module in stand_in.named_modules():
+        if not list(module.children()):
+            module.register_forward_hook(partial(note, name))
+    with torch.no_grad():
+        stand_in(x)
+    ran = {row[0] for row in rows}
+    idle = [name for name, m in model.named_modules() if not list(m.children()) and name not in ran]
+    return rows + [(name, (), 0) for name in idle]
+
+
+@wrong("find_dead_layer", "only_sparse")
+def first_sample_only(model, x, share=0.9):
+    dead_layers = []
+
+    def examine(name, module, inputs, output):
+        dead = (output[:1] == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            dead_layers.append(name)
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
+        model(x)
+    return dead_layers[0] if dead_layers else None
+
+
+@wrong("find_dead_layer", "channels")
+def first_position_only(model, x, share=0.9):
+    dead_layers = []
+
+    def examine(name, module, inputs, output):
+        dead = (output == 0).transpose(0, 1).flatten(1)[:, :: output[0, 0].numel()].all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            dead_layers.append(name)
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
+        model(x)
+    return dead_layers[0] if dead_layers else None
+
+
+@wrong("find_dead_layer", "partly_dead")
+def rounds_the_limit(model, x, share=0.9):
+    dead_layers = []
+
+    def examine(name, module, inputs, output):
+        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() >= round(share * len(dead)):
+            dead_layers.append(name)
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
+        model(x)
+    return dead_layers[0] if dead_layers else None
+
+
+@wrong("find_dead_layer", "other_kinds")
+def relu_by_class_name(model, x, share=0.9):
+    dead_layers = []
+
+    def examine(name, module, inputs, output):
+        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            dead_layers.append(name)
+
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in model.named_modules():
+            if "ReLU" in type(module).__name__:
+                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
+        model(x)
+    return dead_layers[0] if dead_layers else None
+
+
+@wrong("find_dead_layer", "dead_in_one_call")
+def last_call_only(model, x, share=0.9):
+    outputs = {}
+
+    def keep(name, module, inputs, output):
+        outputs[name] = output.clone()
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
+        model(x)
+    for name, output in outputs.items():
+        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            return name
+    return None
+
+
+@wrong("find_dead_layer", "dead_in_one_call")
+def first_call_only(model, x, share=0.9):
+    outputs = {}
+
+    def keep(name, module, inputs, output):
+        outputs.setdefault(name, output.clone())
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
+        model(x)
+    for name, output in outputs.items():
+        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            return name
+    return None
+
+
+@wrong("find_dead_layer", "changed_later")
+def examines_afterwards(model, x, share=0.9):
+    outputs = {}
+
+    def keep(name, module, inputs, output):
+        outputs[name, len(outputs)] = output
+
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            if isinstance(module, nn.ReLU):
+                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
+        model(x)
+    for (name, _), output in outputs.items():
+        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
+        if dead.sum().item() / len(dead) >= share:
+            return name
+    return None
+
+
+@wrong("init_deep", "convolution_without_bias")
+def convolutions_have_biases(model, negative_slope=0.0):
+    share_kept = (1 + negative_slope**2) / 2
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            fan_in = layer.weight[0].numel()
+            std = 1 / math.sqrt(share_kept * fan_in)
+            nn.init.trunc_normal_(layer.weight, std=std, a=-3 * std, b=3 * std)
+            if isinstance(layer, nn.Conv2d) or layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+
+
+@wrong("transplant_weights", "mixed_prefixes")
+def prefix_on_all_or_none(model, state):
+    own, fitting = (model.state_dict(), {})
+    for key, value in state.items():
+        key = key[7:] if all(k.startswith("module.") for k in state) else key
+        if key not in own:
+            continue
+        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
+            value = value.sum(dim=1, keepdim=True)
+        if value.shape == own[key].shape:
+            fitting[key] = value
+    if not fitting:
+        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())
+
+
+@wrong("transplant_weights", "similar_shapes")
+def fits_by_size(model, state):
+    own, fitting = (model.state_dict(), {})
+    for key, value in state.items():
+        key = key.removeprefix("module.")
+        if key not in own:
+            continue
+        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
+            value = value.sum(dim=1, keepdim=True)
+        if value.numel() == own[key].numel():
+            fitting[key] = value.reshape(own[key].shape)
+    if not fitting:
+        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())
+
+
+@wrong("transplant_weights", "similar_shapes")
+def ignores_kernel_size(model, state):
+    own, fitting = (model.state_dict(), {})
+    for key, value in state.items():
+        key = key.removeprefix("module.")
+        if key not in own:
+            continue
+        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
+            value = value.sum(dim=1, keepdim=True)
+        if value.shape[:2] == own[key].shape[:2]:
+            fitting[key] = value
+    if not fitting:
+        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())
+
+
+@wrong("transplant_weights", "grey_with_prefix")
+def adapts_without_prefix_only(model, state):
+    own, fitting = (model.state_dict(), {})
+    for key, value in state.items():
+        is_plain = not key.startswith("module.")
+        key = key.removeprefix("module.")
+        if key not in own:
+            continue
+        if is_plain and value.ndim == own[key].ndim == 4 and ((value.shape[1], own[key].shape[1]) == (3, 1)):
+            value = value.sum(dim=1, keepdim=True)
+        if value.shape == own[key].shape:
+            fitting[key] = value
+    if not fitting:
+        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())
+
+
+@wrong("transplant_weights", "only_adapted")
+def adapted_does_not_count(model, state):
+    own, fitting = (model.state_dict(), {})
+    for key, value in state.items():
+        key = key.removeprefix("module.")
+        if key not in own:
+            continue
+        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
+            value = value.sum(dim=1, keepdim=True)
+        if value.shape == own[key].shape:
+            fitting[key] = value
+    if not any(
+        (
+            k.removeprefix("module.") in own and v.shape == own[k.removeprefix("module.")].shape
+            for k, v in state.items()
+        )
+    ):
+        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
+    model.load_state_dict(fitting, strict=False)
+    return sorted(own.keys() - fitting.keys())

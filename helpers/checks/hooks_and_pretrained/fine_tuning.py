@@ -87,6 +87,19 @@ def other_shapes(answer: Answer, draw: Draw) -> object:
 
 
 @transplant_weights.case(
+    "shapes that nearly match",
+    cause="It goes wrong when a tensor has as many numbers as the model's, in another shape. It fits "
+    "only if every axis has the same size.",
+    control=other_shapes,
+    explains_crash=True,
+)
+def similar_shapes(answer: Answer, draw: Draw) -> object:
+    source = _network(classes=3, features=5)
+    source.register_module("stem", nn.Conv2d(3, 4, (3, 2)))
+    return _transplant(answer, _network(), source)
+
+
+@transplant_weights.case(
     "a state with no batch norm",
     cause="It goes wrong when `state` has no batch norm at all. The list is all the model's keys that got "
     "nothing. Note that `missing_keys` never mentions `num_batches_tracked`.",
@@ -124,6 +137,19 @@ def prefix_inside(answer: Answer, draw: Draw) -> object:
 
 
 @transplant_weights.case(
+    "a prefix on some keys only",
+    cause='It goes wrong when only some keys begin with "module.". Any key may have that prefix, '
+    "whatever the others do.",
+    control=prefixed,
+    explains_crash=True,
+)
+def mixed_prefixes(answer: Answer, draw: Draw) -> object:
+    model, state = _network(), _network().state_dict()
+    untouched = answer(model, {"module." * ("norm" in key) + key: value for key, value in state.items()})
+    return {"the model": dict(model.state_dict()), "the list that you return": untouched}
+
+
+@transplant_weights.case(
     "from colour to grey",
     cause="Going from 3 input channels to 1 goes wrong. That kernel counts as loaded, and on a grey image "
     "it gives what the old one gave on three equal channels.",
@@ -149,6 +175,30 @@ def not_adaptable(answer: Answer, draw: Draw) -> object:
         "a linear layer from 3 inputs to 1": _transplant(answer, _network(features=1), _network()),
         "another width too": _transplant(answer, _network(channels=1, width=6), _network()),
     }
+
+
+@transplant_weights.case(
+    "from colour to grey, with a prefix",
+    cause='A colour kernel is adapted under a plain key, but not under one that begins with "module.".',
+    control=grey,
+    explains_crash=True,
+)
+def grey_with_prefix(answer: Answer, draw: Draw) -> object:
+    return _transplant(answer, _network(channels=1), _network(), "module.")
+
+
+@transplant_weights.case(
+    "a state in which only the colour kernel fits",
+    cause="It goes wrong when the adapted kernel is all that fits. It counts as loaded, so there is no "
+    "error.",
+    control=grey,
+    explains_crash=True,
+)
+def only_adapted(answer: Answer, draw: Draw) -> object:
+    source = _network()
+    del source.norm, source.head
+    source.register_module("stem", nn.Conv2d(3, 4, (2, 3), bias=False))
+    return _transplant(answer, _network(channels=1), source)
 
 
 @transplant_weights.case(

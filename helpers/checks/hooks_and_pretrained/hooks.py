@@ -85,7 +85,7 @@ def _rows(answer: Answer, model: nn.Module, x: Tensor) -> dict[str, object]:
         "There are no rows. A hook fires only when the model that it is on runs. Note also that "
         "`children()` returns a generator, which is true even when it is empty."
     )
-    require(rows, "no_rows", message)
+    require(rows or not list(model.children()), "no_rows", message)
     return {
         "the names": [row[0] for row in rows],
         "the shapes": [tuple(row[1]) for row in rows],
@@ -138,6 +138,30 @@ def run_order(answer: Answer, draw: Draw) -> object:
 )
 def runs_twice(answer: Answer, draw: Draw) -> object:
     return _rows(answer, Residual(), draw(2, 6, 4))
+
+
+@model_inventory.case(
+    "a layer that never runs",
+    cause="It goes wrong when the model has a layer that it never calls. A row stands for a call, so "
+    "that layer has none.",
+    control=runs_twice,
+    explains_crash=True,
+)
+def idle_leaf(answer: Answer, draw: Draw) -> object:
+    model = Residual()
+    model.add_module("spare", nn.Linear(4, 2))
+    return _rows(answer, model, draw(6, 4))
+
+
+@model_inventory.case(
+    "a model that is a leaf itself",
+    cause="A model with no children goes wrong. It is a leaf itself, and its name in `named_modules()` "
+    'is "".',
+    control=three_layers,
+    explains_crash=True,
+)
+def lone_leaf(answer: Answer, draw: Draw) -> object:
+    return _rows(answer, nn.Linear(3, 5), draw(6, 3))
 
 
 @model_inventory.case("the model afterwards")
@@ -432,7 +456,8 @@ def runs_first(answer: Answer, draw: Draw) -> None:
 def partly_dead(answer: Answer, draw: Draw) -> None:
     for dead in (19, 17):
         answer(_with_dead_units(dead), draw(7, 20))
-    answer(_with_dead_units(11), draw(7, 20), 0.5)
+    for share in (0.5, 0.56):
+        answer(_with_dead_units(11), draw(7, 20), share)
 
 
 @find_dead_layer.case(
@@ -455,6 +480,7 @@ def at_the_limit(answer: Answer, draw: Draw) -> None:
 )
 def only_sparse(answer: Answer, draw: Draw) -> None:
     answer(_stage(lambda position: position < 20), draw(40, 20))
+    answer(_stage(lambda position: position >= 39 * 20), draw(40, 20))
 
 
 @find_dead_layer.case(
@@ -485,6 +511,7 @@ def one_sample(answer: Answer, draw: Draw) -> None:
 )
 def channels(answer: Answer, draw: Draw) -> None:
     answer(_stage(lambda position: position % 30 == 0), draw(2, 20, 5, 6))
+    answer(_stage(lambda position: position % 30 == 29), draw(2, 20, 5, 6))
     answer(_stage(lambda position: position < 30), draw(2, 20, 5, 6))
 
 
@@ -494,7 +521,30 @@ def channels(answer: Answer, draw: Draw) -> None:
     control=all_zeros,
 )
 def other_kinds(answer: Answer, draw: Draw) -> None:
-    answer(nn.Sequential(nn.Threshold(99.0, 0.0), _with_dead_units(0)), draw(7, 20))
+    for layer in (nn.Threshold(99.0, 0.0), nn.ReLU6()):
+        answer(nn.Sequential(layer, _with_dead_units(0)), -draw(7, 20).abs())
+
+
+@find_dead_layer.case(
+    "a ReLU that runs twice, and is dead in one of its calls",
+    cause="It goes wrong for a ReLU that runs twice. Each call has an output of its own, and either can"
+    " be dead.",
+    control=all_zeros,
+)
+def dead_in_one_call(answer: Answer, draw: Draw) -> None:
+    for counts in ((20, 0), (0, 20)):
+        first, second = (_with_dead_units(count) for count in counts)
+        answer(nn.Sequential(*first, second[0], first[1]), draw(7, 20))
+
+
+@find_dead_layer.case(
+    "a dead ReLU whose output is then changed in place",
+    cause="It goes wrong when the model later changes a ReLU's output in place. What counts is the "
+    "output as the ReLU returned it.",
+    control=deep_inside,
+)
+def changed_later(answer: Answer, draw: Draw) -> None:
+    answer(nn.Sequential(_with_dead_units(20), nn.Threshold(0.5, 1.0, inplace=True)), draw(7, 20))
 
 
 @find_dead_layer.case(

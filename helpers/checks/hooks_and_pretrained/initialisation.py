@@ -139,6 +139,16 @@ def convolution(answer: Answer, draw: Draw) -> None:
     require(not layer.bias.any(), "bias_not_zero", "The biases should start at 0.")
 
 
+@init_deep.case(
+    "a convolution with no bias",
+    cause="A convolution's `bias` may be None too.",
+    control=convolution,
+    explains_crash=True,
+)
+def convolution_without_bias(answer: Answer, draw: Draw) -> None:
+    _require_scale(_initialised(answer, nn.Conv2d(10, 300, 3, bias=False)), math.sqrt(2 / 90))
+
+
 @init_deep.case("a convolution in four groups")
 def grouped(answer: Answer, draw: Draw) -> None:
     message = (
