@@ -442,3 +442,19 @@ def peak_begin_12(parameters, tokens, vocab, width, hidden, layers, states):
 def peak_without_the_last_norm(parameters, tokens, vocab, width, hidden, layers, states):
     activations = 4 * tokens * (layers * (8 * width + 2 * hidden) + 3 * vocab)
     return 4 * parameters * (states + 1) + max(activations, 4 * parameters)
+
+
+@wrong("gpt_parameter_count", "only_matrices")
+def matrices_alone(vocab, context, width, hidden, layers, tied):
+    return (
+        (vocab + context) * width
+        + layers * (4 * width**2 + 2 * width * hidden)
+        + (0 if tied else vocab * width)
+    )
+
+
+@wrong("devices_needed", "exact_deadline")
+def one_more_for_the_deadline(parameters, tokens, days, peak, mfu, memory):
+    for_time = 6 * parameters * tokens / (peak * mfu * days * 86400)
+    for_memory = 16 * parameters / memory
+    return max(int(for_time) + 1, math.ceil(for_memory))

@@ -132,6 +132,15 @@ def exact_fit(answer: Answer, draw: Draw) -> None:
 
 
 @devices_needed.case(
+    "a run that ends exactly at its deadline",
+    cause="It goes wrong when a whole number of devices takes exactly `days`. That needs no further device.",
+    control=deadline,
+)
+def exact_deadline(answer: Answer, draw: Draw) -> None:
+    answer(parameters=2.0**30, tokens=86_400 * 2.0**20, days=1, peak=3 * 2.0**46, mfu=0.5, memory=80e9)
+
+
+@devices_needed.case(
     "a run that needs millions of devices",
     cause="Small runs are right, and a huge one is not. At this size, even a slightly inexact constant, "
     "or rounding before the last step, changes the result.",

@@ -71,6 +71,7 @@ def huge(answer: Answer, draw: Draw) -> None:
     one_mlp_matrix="Each block is short by `width` × `hidden`, and a bias of `width`. The MLP has two "
     "layers.",
     no_norms="You are short by all the norms. Each has a weight and a bias, of `width` numbers each.",
+    only_matrices="You count the matrices alone. The biases and the norms are parameters too.",
     no_block_norms="Each block is short by 4 × `width`: the size of its two norms.",
 )
 def _slipped_count(
@@ -88,6 +89,7 @@ def _slipped_count(
         "three_squares": -layers * (width + 1) * width,
         "one_mlp_matrix": -layers * (hidden + 1) * width,
         "no_norms": -(2 * layers + 1) * 2 * width,
+        "only_matrices": -layers * (9 * width + hidden) - 2 * width,
         "no_block_norms": -layers * 4 * width,
         "tied_swapped": vocab * width * (1 if tied else -1),
     }
