@@ -400,3 +400,89 @@ def costliest_counts_whole_ticks(events, count=3):
         owners.update(dict.fromkeys(range(int(start), int(end)), name))
     times = {name: float(list(owners.values()).count(name)) for name, _, _ in events}
     return sorted(times.items(), key=lambda entry: -entry[1])[:count]
+
+
+@wrong("lean_step", "batch_of_one")
+def squeezes_the_batch(model, optimizer, images, labels, batch):
+    x = ((images[batch] / 255 - 0.286) / 0.353).reshape(len(batch), 1, -1).squeeze()
+    y = labels[batch]
+    logits = model(x)
+    right = (logits.argmax(dim=1) == y).sum()
+    optimizer.zero_grad()
+    loss = F.cross_entropy(logits, y)
+    loss.backward()
+    optimizer.step()
+    return (loss.detach(), right)
+
+
+@wrong("fair_speedup", "too_many_calls")
+def warms_up_and_takes_twenty(old, new, clock, calls):
+
+    def seconds(work):
+        start = clock()
+        work()
+        return clock() - start
+
+    (old(), new())
+    return statistics.median(seconds(old) / seconds(new) for _ in range(20))
+
+
+@wrong("fair_speedup", "all_at_once")
+def trims_four(old, new, clock, calls):
+
+    def seconds(work):
+        start = clock()
+        work()
+        return clock() - start
+
+    return statistics.mean(sorted(seconds(old) / seconds(new) for _ in range(calls))[4:-4])
+
+
+@wrong("fair_speedup", "short_calls")
+def guards_the_division(old, new, clock, calls):
+
+    def seconds(work):
+        start = clock()
+        work()
+        return clock() - start
+
+    return statistics.median(seconds(old) / (seconds(new) + 0.001) for _ in range(calls))
+
+
+@wrong("costliest_ops", "other_counts")
+def zero_means_all(events, count=3):
+    self_time = defaultdict(float)
+    enclosing = []
+    for name, start, end in sorted(events, key=lambda event: (event[1], -event[2])):
+        while enclosing and enclosing[-1][1] <= start:
+            enclosing.pop()
+        self_time[name] += end - start
+        if enclosing:
+            self_time[enclosing[-1][0]] -= end - start
+        enclosing.append((name, end))
+    return sorted(self_time.items(), key=lambda entry: entry[1], reverse=True)[: count or None]
+
+
+@wrong("costliest_ops", "shared_edges")
+def ties_by_name(events, count=3):
+    self_time = defaultdict(float)
+    enclosing = []
+    for name, start, end in sorted(events, key=lambda event: (event[1], event[0])):
+        while enclosing and enclosing[-1][1] <= start:
+            enclosing.pop()
+        self_time[name] += end - start
+        if enclosing:
+            self_time[enclosing[-1][0]] -= end - start
+        enclosing.append((name, end))
+    return sorted(self_time.items(), key=lambda entry: entry[1], reverse=True)[:count]
+
+
+@wrong("lean_step", "old_gradients")
+def clears_after_the_step(model, optimizer, images, labels, batch):
+    x, y = ((images[batch].flatten(1) / 255 - 0.286) / 0.353, labels[batch])
+    logits = model(x)
+    loss = F.cross_entropy(logits, y)
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return (loss.detach(), (logits.argmax(dim=1) == y).sum())

@@ -138,6 +138,11 @@ def _operators(answer: Answer, draw: Draw) -> Operators:
     return seen
 
 
+def _one_step(answer: Answer, model: Any, *others: Any) -> object:
+    loss, right = answer(model, *others)
+    return {"loss": loss, "number right": right, "weights": model[0].weight + 0}
+
+
 @lean_step.case("two steps")
 def same_training(answer: Answer, draw: Draw) -> object:
     model, *others = _arguments(draw, 40)
@@ -150,6 +155,30 @@ def same_training(answer: Answer, draw: Draw) -> object:
         require(not loss.requires_grad, "keeps_graph", message)
         observed[f"the {step} step"] = {"loss": loss, "number right": right, "weights": model[0].weight + 0}
     return observed
+
+
+@lean_step.case(
+    "a model that arrives with gradients",
+    cause="A fresh model works, but not one that arrives with gradients. The slow step kept those out "
+    "of its update.",
+    control=same_training,
+)
+def old_gradients(answer: Answer, draw: Draw) -> object:
+    model, *others = _arguments(draw, 6)
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    return _one_step(answer, model, *others)
+
+
+@lean_step.case(
+    "a batch of one sample",
+    cause="Larger batches work, but not one of a single sample. It is a batch like any other, with a "
+    "batch axis of size 1.",
+    control=same_training,
+    explains_crash=True,
+)
+def batch_of_one(answer: Answer, draw: Draw) -> object:
+    return _one_step(answer, *_arguments(draw, 1))
 
 
 @lean_step.case("a batch of 6 from 900 images")

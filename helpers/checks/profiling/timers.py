@@ -204,16 +204,23 @@ fair_speedup = Exercise(
 )
 
 
-def _require_fair(answer: Answer, slowness: Iterable[float], mistake: str, message: str) -> None:
+def _require_fair(
+    answer: Answer,
+    slowness: Iterable[float],
+    mistake: str,
+    message: str,
+    calls: int = CALLS,
+    unit: float = 1.0,
+) -> None:
     slowness = list(slowness)
     for old_cost, new_cost in ((6.0, 2.0), (4.0, 5.0)):
-        machine, truth = _Machine(slowness, old_cost, new_cost), old_cost / new_cost
-        result = answer(machine.old, machine.new, machine.clock, CALLS)
+        machine, truth = _Machine(slowness, unit * old_cost, unit * new_cost), old_cost / new_cost
+        result = answer(machine.old, machine.new, machine.clock, calls)
         require(isinstance(result, float), "wrong_type", "Return one float.")
         require(machine.readings, "own_clock", OWN_CLOCK)
         most = max(map(machine.calls.count, ("old", "new")))
         require(
-            most <= CALLS, "too_many_calls", f"You call a function {most} times, where {CALLS} are allowed."
+            most <= calls, "too_many_calls", f"You call a function {most} times, where {calls} are allowed."
         )
         evidence = f"expected {truth:g}, within 5%\n  yours    {result:.3g}"
         upside_down = "The ratio is upside down. A `new` that takes less time has a speed-up above 1."
@@ -233,6 +240,12 @@ def _require_fair(answer: Answer, slowness: Iterable[float], mistake: str, messa
 @fair_speedup.case("a quiet machine")
 def quiet_machine(answer: Answer, draw: Draw) -> None:
     _require_fair(answer, [1.0], "wrong_ratio", "The speed-up is the old time divided by the new time.")
+
+
+@fair_speedup.case("20 calls, of a few microseconds each")
+def short_calls(answer: Answer, draw: Draw) -> None:
+    message = "Calls of a few seconds work, but not calls of a few microseconds. The ratio is the same."
+    _require_fair(answer, [1.0], "short_calls", message, calls=20, unit=1e-6)
 
 
 @fair_speedup.case("a machine that heats up, and gets 2% slower with every call")
@@ -265,3 +278,17 @@ def sudden_change(answer: Answer, draw: Draw) -> None:
     _require_fair(answer, [1.0] + [3.0] * (2 * CALLS), "divides_summaries", message)
     _require_fair(answer, [3.0] * CALLS + [1.0] * CALLS, "divides_summaries", message)
     _require_fair(answer, [3.0] * (2 * CALLS - 1) + [1.0], "divides_summaries", message)
+
+
+@fair_speedup.case("a creep, a jump and four slow calls, all in one run")
+def all_at_once(answer: Answer, draw: Draw) -> None:
+    message = (
+        "A creep, a jump and a few slow calls each work alone, but not together. The jump can spoil one "
+        "more measurement than the four slow calls do."
+    )
+    for slow in ((2, 8, 14, 30), (3, 9, 15, 31)):
+        for jump in (3.0, 1 / 3):
+            slowness = (
+                1.02**n * (jump if n > 20 else 1) * (50 if n in slow else 1) for n in range(2 * CALLS)
+            )
+            _require_fair(answer, slowness, "all_at_once", message)

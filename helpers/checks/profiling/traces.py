@@ -41,7 +41,10 @@ def separate(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def other_counts(answer: Answer, draw: Draw) -> object:
-    return {f"count={n}": _ranked(answer, events, n) for events, n in ((SEPARATE, 1), (SEPARATE, 9), ([], 2))}
+    return {
+        f"count={n}": _ranked(answer, events, n)
+        for events, n in ((SEPARATE, 1), (SEPARATE, 0), (SEPARATE, 9), ([], 2))
+    }
 
 
 @costliest_ops.case(
@@ -108,7 +111,10 @@ def back_to_back(answer: Answer, draw: Draw) -> object:
     control=any_order,
 )
 def shared_edges(answer: Answer, draw: Draw) -> object:
-    return _ranked(answer, [("t", 0.0, 2.0), ("linear", 0.0, 20.0), ("addmm", 7.0, 20.0)])
+    return {
+        "one way": _ranked(answer, [("t", 0.0, 2.0), ("linear", 0.0, 20.0), ("addmm", 7.0, 20.0)]),
+        "the other": _ranked(answer, [("t", 18.0, 20.0), ("linear", 0.0, 20.0), ("addmm", 0.0, 13.0)]),
+    }
 
 
 @costliest_ops.case(
