@@ -1130,3 +1130,160 @@ class RecordsWrapOnlySingleIndices(Dataset):
                 file.seek(start)
                 samples.append(self.decode(file.read(length)))
         return samples
+
+
+@wrong("TokenWindows", "pickling_breaks_the_original")
+class DeletesFromItself(Dataset):
+    def __init__(self, path, block, stride=1):
+        self.path, self.block, self.stride = (path, block, stride)
+        self.tokens = np.load(path, mmap_mode="r")
+        if (
+            self.tokens.ndim != 1
+            or not np.issubdtype(self.tokens.dtype, np.integer)
+            or len(self.tokens) < block + 1
+        ):
+            raise ValueError("bad token file")
+        self.count = (len(self.tokens) - block - 1) // stride + 1
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        if index >= self.count:
+            raise IndexError(index)
+        start = index * self.stride
+        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
+
+    def __getstate__(self):
+        state = self.__dict__
+        del state["tokens"]
+        return state
+
+    def __setstate__(self, state):
+        self.__dict__.update(state)
+        self.tokens = np.load(self.path, mmap_mode="r")
+
+
+@wrong("ShardStream", "same_every_epoch")
+class MultipliesTheSeed(IterableDataset):
+    def __init__(self, shards, read, seed=0):
+        self.shards, self.read, self.seed, self.epoch = (shards, read, seed, 0)
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        order = random.Random(self.seed * (self.epoch + 1)).sample(self.shards, len(self.shards))
+        if info := get_worker_info():
+            order = order[info.id :: info.num_workers]
+        for shard in order:
+            yield from self.read(shard)
+
+
+@wrong("ShardStream", "depends_on_history")
+class NeverGoesBack(IterableDataset):
+    def __init__(self, shards, read, seed=0):
+        self.shards, self.read, self.seed, self.epoch = (shards, read, seed, 0)
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch or self.epoch
+
+    def __iter__(self):
+        order = random.Random(f"{self.seed} {self.epoch}").sample(self.shards, len(self.shards))
+        if info := get_worker_info():
+            order = order[info.id :: info.num_workers]
+        for shard in order:
+            yield from self.read(shard)
+
+
+@wrong("TokenWindows", "wrong_tokens")
+class CopyLosesStride(Dataset):
+    def __init__(self, path, block, stride=1):
+        self.path, self.block, self.stride = (path, block, stride)
+        self.tokens = None
+        tokens = self._open()
+        if tokens.ndim != 1 or not np.issubdtype(tokens.dtype, np.integer):
+            raise ValueError(f"{path} holds {tokens.dtype} of shape {tokens.shape}, not one row of integers.")
+        if len(tokens) <= block:
+            raise ValueError(f"{path} has {len(tokens)} tokens, and one window takes {block + 1}.")
+        self.starts = range(0, len(tokens) - block, stride)
+
+    def _open(self):
+        try:
+            return np.lib.format.open_memmap(self.path, mode="r")
+        except ValueError as error:
+            raise ValueError(f"{self.path} is not a whole .npy file of numbers. Use np.save.") from error
+
+    def __len__(self):
+        return len(self.starts)
+
+    def __getitem__(self, index):
+        start = self.starts[index]
+        if self.tokens is None:
+            self.tokens = self._open()
+        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
+
+    def __getstate__(self):
+        return self.__dict__ | {"tokens": None, "starts": range(len(self.starts))}
+
+
+@wrong("TokenWindows", "accepts_short_file")
+class TruncatesTheCount(Dataset):
+    def __init__(self, path, block, stride=1):
+        self.path, self.block, self.stride = (path, block, stride)
+        self.tokens = None
+        tokens = self._open()
+        if tokens.ndim != 1 or not np.issubdtype(tokens.dtype, np.integer):
+            raise ValueError(f"{path} holds {tokens.dtype} of shape {tokens.shape}, not one row of integers.")
+        if int((len(tokens) - block - 1) / stride) + 1 < 1:
+            raise ValueError(f"{path} has {len(tokens)} tokens, and one window takes {block + 1}.")
+        self.starts = range(0, len(tokens) - block, stride)
+
+    def _open(self):
+        try:
+            return np.lib.format.open_memmap(self.path, mode="r")
+        except ValueError as error:
+            raise ValueError(f"{self.path} is not a whole .npy file of numbers. Use np.save.") from error
+
+    def __len__(self):
+        return len(self.starts)
+
+    def __getitem__(self, index):
+        start = self.starts[index]
+        if self.tokens is None:
+            self.tokens = self._open()
+        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
+
+    def __getstate__(self):
+        return self.__dict__ | {"tokens": None}
+
+
+@wrong("TokenWindows", "accepts_matrix")
+class SqueezesTheFile(Dataset):
+    def __init__(self, path, block, stride=1):
+        self.path, self.block, self.stride = (path, block, stride)
+        self.tokens = None
+        tokens = self._open()
+        if tokens.squeeze().ndim != 1 or not np.issubdtype(tokens.dtype, np.integer):
+            raise ValueError(f"{path} holds {tokens.dtype} of shape {tokens.shape}, not one row of integers.")
+        if len(tokens) <= block:
+            raise ValueError(f"{path} has {len(tokens)} tokens, and one window takes {block + 1}.")
+        self.starts = range(0, len(tokens) - block, stride)
+
+    def _open(self):
+        try:
+            return np.lib.format.open_memmap(self.path, mode="r")
+        except ValueError as error:
+            raise ValueError(f"{self.path} is not a whole .npy file of numbers. Use np.save.") from error
+
+    def __len__(self):
+        return len(self.starts)
+
+    def __getitem__(self, index):
+        start = self.starts[index]
+        if self.tokens is None:
+            self.tokens = self._open()
+        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
+
+    def __getstate__(self):
+        return self.__dict__ | {"tokens": None}

@@ -135,6 +135,7 @@ _shared_case("fourteen shards, four workers", 14, 4)
 _shared_case("nine shards, four workers", 9, 4)
 _shared_case("two shards, three workers", 2, 3)
 _shared_case("one shard, two workers", 1, 2)
+_shared_case("three shards, one worker", 3, 1)
 
 
 def _order_case(title: str, workers: int) -> None:
@@ -158,7 +159,7 @@ def _order_case(title: str, workers: int) -> None:
             first != second != third != first, "same_every_epoch", "Different epochs have the same order."
         )
         require(
-            third == order(_build(answer, store, seed=5), 2) == order(stream),
+            third == order(_build(answer, store, seed=5), 2) == order(stream) and first == order(stream, 0),
             "depends_on_history",
             "An epoch's order depends on what ran before it, so a resumed run would differ. It may depend "
             "only on `seed` and the epoch. A stored generator, and a list that is shuffled in place, both "
@@ -170,6 +171,8 @@ def _order_case(title: str, workers: int) -> None:
         zero, again = (order(_build(answer, store, seed=0)) for _ in range(2))
         message = "With `seed=0`, two streams give different orders. It is a seed like any other."
         require(zero == again, "not_repeatable", message)
+        message = "With `seed=0`, different epochs have the same order. It is a seed like any other."
+        require(zero != order(_build(answer, store, seed=0), 1), "same_every_epoch", message)
         message = "A stream with no `seed` gives another order than one with `seed=0`, which is the default."
         require(zero == order(_build(answer, store)), "wrong_default_seed", message)
 

@@ -148,13 +148,33 @@ def is_a_copy(answer: Answer, draw: Draw) -> None:
     )
 
 
+def _can_fetch(dataset: Any) -> bool:
+    try:
+        dataset[0]
+    except AttributeError:
+        return False
+    return True
+
+
 def _pickle_and_fetch(answer: Answer, fetch_from: str | None) -> None:
     with _saved(np.arange(23, dtype=np.uint16)) as path:
-        datasets = {"original": _build(answer, path, 4)}
+        datasets = {"original": _build(answer, path, 4, 3)}
         answer.run(getitem, datasets["original"], 0)
+        attributes = set(vars(datasets["original"]))
         datasets["copy"], _ = answer.run(send, datasets["original"])
+        if fetch_from == "original" and (lost := attributes - set(vars(datasets["original"]))):
+            message = (
+                f"Pickling removes `{min(lost)}` from the original, and its next fetch fails. Any change to "
+                "`self.__dict__` in `__getstate__` is a change to the original."
+            )
+            require(answer.run(_can_fetch, datasets["original"]), "pickling_breaks_the_original", message)
         if fetch_from:
-            _require_window(answer.run(getitem, datasets[fetch_from], 2), np.arange(2, 7), 2)
+            window = answer.run(getitem, datasets[fetch_from], 2)
+            message = (
+                f"After pickling, the {fetch_from} has another length. It needs the same block and stride."
+            )
+            require(answer.run(len, datasets[fetch_from]) == 7, "pickling_changes_length", message)
+            _require_window(window, np.arange(6, 11), 2)
         datasets.clear()
 
 
@@ -235,12 +255,12 @@ def large_file(answer: Answer, draw: Draw) -> None:
         del dataset, candidate
 
 
-def _refused_case(title: str, mistake: str, content: np.ndarray | bytes) -> None:
+def _refused_case(title: str, mistake: str, content: np.ndarray | bytes, *stride: int) -> None:
     @TokenWindows.case(title)
     def refused(answer: Answer, draw: Draw) -> None:
         with _saved(content) as path, answer.running():
             try:
-                answer.function(path, 4)
+                answer.function(path, 4, *stride)
             except ValueError:
                 return
             except TypeError as error:
@@ -250,8 +270,10 @@ def _refused_case(title: str, mistake: str, content: np.ndarray | bytes) -> None
 
 _refused_case("a file of exactly `block` tokens", "accepts_short_file", np.arange(4))
 _refused_case("a file of fewer than `block` tokens", "accepts_short_file", np.arange(2))
+_refused_case("a file of `block` tokens, with a stride of 3", "accepts_short_file", np.arange(4), 3)
 _refused_case("a file of floats", "accepts_floats", np.linspace(0, 9, 20))
 _refused_case("a file of bools", "accepts_bools", np.arange(20) % 2 == 0)
 _refused_case("a file with two axes", "accepts_matrix", np.arange(42).reshape(7, 6))
+_refused_case("a file of shape (20, 1)", "accepts_matrix", np.arange(20).reshape(20, 1))
 _refused_case("a file with no axes", "accepts_scalar", np.array(7))
 _refused_case("a raw file with no header", "accepts_raw_file", np.arange(300, dtype=np.uint16).tobytes())
