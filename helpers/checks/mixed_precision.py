@@ -252,6 +252,22 @@ def missing_gradient(answer: Answer, draw: Draw) -> object:
     }
 
 
+@update_master_weights.case(
+    "a model with a frozen layer, and with buffers",
+    cause="One layer works, but not a model with a frozen layer and with buffers. There is a master for"
+    " each of `model.parameters()`, frozen or not, and none for a buffer.",
+    control=missing_gradient,
+    explains_crash=True,
+)
+def frozen_and_buffers(answer: Answer, draw: Draw) -> object:
+    model = nn.Sequential(nn.BatchNorm1d(3).requires_grad_(False), nn.Linear(3, 3)).half()
+    masters = [p.detach().float().requires_grad_() for p in model.parameters()]
+    for parameter in model[1].parameters():
+        parameter.grad = draw(*parameter.shape, dtype=torch.float16)
+    answer(model, masters, torch.optim.SGD(masters, 0.5), 1.0)
+    return {"the masters": masters, "the model": dict(model.state_dict())}
+
+
 @update_master_weights.slips(
     never_steps="The masters do not move. The optimizer moves them only if they have a `.grad` when it "
     "steps.",
@@ -283,7 +299,9 @@ LossScaler = Exercise(
 )
 
 
-def _scaled_steps(answer: Answer, faults: list[float], *args: float, layout: str = "") -> dict[str, Any]:
+def _scaled_steps(
+    answer: Answer, faults: list[float], *args: float, layout: str = "", **sgd_options: Any
+) -> dict[str, Any]:
     """Each fault is added to one element of the gradient of `last`."""
     first, last, unused = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(3))
     groups = {
@@ -291,7 +309,7 @@ def _scaled_steps(answer: Answer, faults: list[float], *args: float, layout: str
         "first group": [[last], [first]],
         "first parameter": [[last, first]],
     }.get(layout, [[first], [last]])
-    optimizer = torch.optim.SGD([{"params": group} for group in groups], lr=0.1)
+    optimizer = torch.optim.SGD([{"params": group} for group in groups], lr=0.1, **sgd_options)
     scaler, history = answer(*args), {}
     for step, fault in enumerate(faults, 1):
         optimizer.zero_grad()
@@ -381,6 +399,15 @@ def growth(answer: Answer, draw: Draw) -> object:
 
 
 @LossScaler.case(
+    "a scale that grows beyond its default",
+    cause="Doubling works from a scale of 8, but not from 65536. The scale has no upper limit.",
+    control=growth,
+)
+def large_scale(answer: Answer, draw: Draw) -> object:
+    return _scaled_steps(answer, [0, 0], 65536.0, 1)
+
+
+@LossScaler.case(
     "an overflow in the middle of a run",
     cause="It goes wrong when an overflow comes between good steps. Only good steps in a row count.",
     control=growth,
@@ -397,7 +424,17 @@ def broken_run(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def no_gradient(answer: Answer, draw: Draw) -> object:
-    return _scaled_steps(answer, [0], 8.0, 100, layout="idle")
+    return _scaled_steps(answer, [0, INF], 8.0, 100, layout="idle")
+
+
+@LossScaler.case(
+    "an overflow, with momentum and weight decay",
+    cause="Plain SGD works, but not SGD with momentum and weight decay. Those move the weights even on "
+    "gradients of 0, so the optimizer steps only on true, finite gradients.",
+    control=overflow,
+)
+def stateful_optimizer(answer: Answer, draw: Draw) -> object:
+    return _scaled_steps(answer, [0, INF, 0], 8.0, 100, momentum=0.9, weight_decay=0.1)
 
 
 @LossScaler.slips(

@@ -684,3 +684,113 @@ class ScalerRemembersTheLastTest(_Scaler):
 class ScalerTestsTheNorm(_Scaler):
     def is_finite(self, gradients):
         return torch.cat(gradients).square().sum().isfinite()
+
+
+@wrong("update_master_weights", "frozen_and_buffers")
+def pairs_trainable_only(model, masters, optimizer, scale):
+    pairs = list(zip((p for p in model.parameters() if p.requires_grad), masters, strict=False))
+    for parameter, master in pairs:
+        master.grad = None if parameter.grad is None else parameter.grad.float() / scale
+    optimizer.step()
+    with torch.no_grad():
+        for parameter, master in pairs:
+            parameter.copy_(master)
+    model.zero_grad()
+
+
+@wrong("update_master_weights", "frozen_and_buffers")
+def pairs_by_state_dict(model, masters, optimizer, scale):
+    pairs = list(zip(model.parameters(), masters, strict=True))
+    for parameter, master in pairs:
+        master.grad = None if parameter.grad is None else parameter.grad.float() / scale
+    optimizer.step()
+    with torch.no_grad():
+        for parameter, master in zip(model.state_dict().values(), masters, strict=False):
+            parameter.copy_(master)
+    model.zero_grad()
+
+
+@wrong("LossScaler", "stateful_optimizer")
+class StepsOnZeros:
+    def __init__(self, scale=65536.0, growth_interval=2000):
+        self.scale = scale
+        self.growth_interval = growth_interval
+        self.good_steps = 0
+
+    def backward(self, loss):
+        (loss * self.scale).backward()
+
+    def step(self, optimizer):
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        if not all(gradient.isfinite().all() for gradient in gradients):
+            self.scale /= 2
+            self.good_steps = 0
+            optimizer.zero_grad(set_to_none=False)
+            optimizer.step()
+            return False
+        for gradient in gradients:
+            gradient.div_(self.scale)
+        optimizer.step()
+        self.good_steps += 1
+        if self.good_steps == self.growth_interval:
+            self.scale *= 2
+            self.good_steps = 0
+        return True
+
+
+@wrong("LossScaler", "large_scale")
+class CapsTheScale:
+    def __init__(self, scale=65536.0, growth_interval=2000):
+        self.scale = scale
+        self.growth_interval = growth_interval
+        self.good_steps = 0
+
+    def backward(self, loss):
+        (loss * self.scale).backward()
+
+    def step(self, optimizer):
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        if not all(gradient.isfinite().all() for gradient in gradients):
+            self.scale /= 2
+            self.good_steps = 0
+            return False
+        for gradient in gradients:
+            gradient.div_(self.scale)
+        optimizer.step()
+        self.good_steps += 1
+        if self.good_steps == self.growth_interval:
+            self.scale = min(2 * self.scale, 65536.0)
+            self.good_steps = 0
+        return True
+
+
+@wrong("LossScaler", "steps_on_inf")
+class StopsLookingAtNone:
+    def __init__(self, scale=65536.0, growth_interval=2000):
+        self.scale = scale
+        self.growth_interval = growth_interval
+        self.good_steps = 0
+
+    def backward(self, loss):
+        (loss * self.scale).backward()
+
+    def step(self, optimizer):
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        if not all(
+            p.grad.isfinite().all()
+            for p in parameters[: ([p.grad is None for p in parameters] + [True]).index(True)]
+        ):
+            self.scale /= 2
+            self.good_steps = 0
+            return False
+        for gradient in gradients:
+            gradient.div_(self.scale)
+        optimizer.step()
+        self.good_steps += 1
+        if self.good_steps == self.growth_interval:
+            self.scale *= 2
+            self.good_steps = 0
+        return True
