@@ -461,3 +461,166 @@ register(
     by_count="split",
     no_restore="changes_model",
 )
+
+
+@wrong("backward_within", "too_many_windows")
+def gradients_in_numbers(model, windows, budget):
+    n, length = (windows.shape[0], windows.shape[1] - 1)
+    vocab, width = model.tokens.weight.shape
+    grads = sum(p.numel() for p in model.parameters())
+    window = 4 * length * (16 * width * len(model.blocks) + 2 * width + 3 * vocab)
+    size = min(n, (budget - grads) // window)
+    recompute = size < 1
+    if size < n:
+        size = max(1, int(size * 0.8))
+    for part in windows.split(size):
+        if recompute:
+            x = model.tokens(part[:, :-1]) + model.positions(torch.arange(length))
+            for block in model.blocks:
+                x = checkpoint(block, x, use_reentrant=False)
+            loss = F.cross_entropy(model.head(model.norm(x)).flatten(0, 1), part[:, 1:].flatten())
+        else:
+            loss = next_token_loss(model, part)
+        (loss * len(part) / n).backward()
+
+
+@wrong("backward_within", "large_gradients")
+def parts_count_equally(model, windows, budget):
+    n, length = (windows.shape[0], windows.shape[1] - 1)
+    vocab, width = model.tokens.weight.shape
+    grads = 4 * sum(p.numel() for p in model.parameters())
+    window = 4 * length * (16 * width * len(model.blocks) + 2 * width + 3 * vocab)
+    size = min(n, (budget - grads) // window)
+    recompute = size < 1
+    if size < n:
+        size = max(1, int(size * 0.8))
+    for part in windows.split(size):
+        if recompute:
+            x = model.tokens(part[:, :-1]) + model.positions(torch.arange(length))
+            for block in model.blocks:
+                x = checkpoint(block, x, use_reentrant=False)
+            loss = F.cross_entropy(model.head(model.norm(x)).flatten(0, 1), part[:, 1:].flatten())
+        else:
+            loss = next_token_loss(model, part)
+        (loss / len(windows.split(size))).backward()
+
+
+@wrong("Recompute", "dropout_twice")
+class StateOnTheModule(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, module, x, *parameters):
+        ctx.module = module
+        ctx.module.rng = torch.get_rng_state()
+        ctx.save_for_backward(x)
+        return module(x)
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        x = ctx.saved_tensors[0].detach().requires_grad_(ctx.needs_input_grad[1])
+        now = torch.get_rng_state()
+        torch.set_rng_state(ctx.module.rng)
+        with torch.enable_grad():
+            out = ctx.module(x)
+        torch.set_rng_state(now)
+        inputs = [x, *ctx.module.parameters()]
+        grads = list(torch.autograd.grad(out, [t for t in inputs if t.requires_grad], grad_out))
+        return (None, *[grads.pop(0) if t.requires_grad else None for t in inputs])
+
+
+@wrong("padded_step", "one_sequence")
+def squeezes_the_targets(model, optimizer, micro_batches, max_norm):
+    real_targets = sum((int((targets != -100).sum()) for _, targets in micro_batches))
+    optimizer.zero_grad()
+    for ids, targets in micro_batches:
+        loss = F.cross_entropy(model(ids).flatten(0, 1), targets.squeeze().flatten(0, 1), reduction="sum")
+        (loss / real_targets).backward()
+    nn.utils.clip_grad_norm_(model.parameters(), max_norm)
+    optimizer.step()
+
+
+@wrong("padded_step", "wrong_step_count")
+def steps_inside_the_loop(model, optimizer, micro_batches, max_norm):
+    real_targets = sum((int((targets != -100).sum()) for _, targets in micro_batches))
+    optimizer.zero_grad()
+    for number, (ids, targets) in enumerate(micro_batches, 1):
+        if (targets == -100).all():
+            continue
+        loss = F.cross_entropy(model(ids).flatten(0, 1), targets.flatten(), reduction="sum")
+        (loss / real_targets).backward()
+        if number == len(micro_batches):
+            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
+            optimizer.step()
+
+
+@wrong("Recompute", "writes_grad")
+class BorrowsGrad(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, module, x, *parameters):
+        ctx.module, ctx.random_state = (module, torch.get_rng_state())
+        ctx.save_for_backward(x)
+        return module(x)
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        needed = ctx.needs_input_grad[1:]
+        x = ctx.saved_tensors[0].detach().requires_grad_(needed[0])
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(ctx.random_state)
+            out = ctx.module(x)
+        inputs = [x, *ctx.module.parameters()]
+        wanted = [tensor for tensor, need in zip(inputs, needed, strict=True) if need]
+        out.backward(grad_out)
+        gradients = iter([tensor.grad for tensor in wanted])
+        ctx.module.zero_grad()
+        return (None, *(next(gradients) if need else None for need in needed))
+
+
+@wrong("Recompute", "eval_mode")
+class RerunsInTraining(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, module, x, *parameters):
+        ctx.module, ctx.random_state = (module, torch.get_rng_state())
+        ctx.save_for_backward(x)
+        return module(x)
+
+    @staticmethod
+    def backward(ctx, grad_out):
+        needed = ctx.needs_input_grad[1:]
+        x = ctx.saved_tensors[0].detach().requires_grad_(needed[0])
+        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(ctx.random_state)
+            out = ctx.module.train()(x)
+        inputs = [x, *ctx.module.parameters()]
+        wanted = [tensor for tensor, need in zip(inputs, needed, strict=True) if need]
+        gradients = iter(torch.autograd.grad(out, wanted, grad_out))
+        return (None, *(next(gradients) if need else None for need in needed))
+
+
+@wrong("backward_within", "short_windows")
+def assumes_full_context(model, windows, budget):
+    vocab, width = model.head.weight.shape
+    length = model.positions.num_embeddings
+    gradients = sum(parameter.nbytes for parameter in model.parameters())
+    per_window = 4 * length * (16 * width * len(model.blocks) + 2 * width + 3 * vocab)
+    windows_that_fit = int((budget / 1.1 - gradients) // per_window)
+    for part in windows.split(max(windows_that_fit, 1)):
+        x = model.tokens(part[:, :-1]) + model.positions(torch.arange(length, device=part.device))
+        for block in model.blocks:
+            x = block(x) if windows_that_fit >= 1 else checkpoint(block, x, use_reentrant=False)
+        loss = F.cross_entropy(model.head(model.norm(x)).flatten(0, 1), part[:, 1:].flatten())
+        (loss * len(part) / len(windows)).backward()
+
+
+@wrong("backward_within", "needs_checkpoints")
+def recomputes_by_activations_alone(model, windows, budget):
+    vocab, width = model.head.weight.shape
+    length = windows.shape[1] - 1
+    gradients = sum(parameter.nbytes for parameter in model.parameters())
+    per_window = 4 * length * (16 * width * len(model.blocks) + 2 * width + 3 * vocab)
+    windows_that_fit = int((budget / 1.1 - gradients) // per_window)
+    for part in windows.split(max(windows_that_fit, 1)):
+        x = model.tokens(part[:, :-1]) + model.positions(torch.arange(length, device=part.device))
+        for block in model.blocks:
+            x = block(x) if per_window <= budget else checkpoint(block, x, use_reentrant=False)
+        loss = F.cross_entropy(model.head(model.norm(x)).flatten(0, 1), part[:, 1:].flatten())
+        (loss * len(part) / len(windows)).backward()

@@ -26,10 +26,12 @@ WIDE = {"vocab": 20, "context": 16, "width": 64, "heads": 2, "layers": 2}
 WORDY = {"vocab": 900, "context": 40, "width": 16, "heads": 2, "layers": 1}
 
 
-def _fit(answer: Answer, draw: Draw, shape: dict[str, int], batch: int, budget: int, fits: str) -> object:
+def _fit(
+    answer: Answer, draw: Draw, shape: dict[str, int], batch: int, budget: int, fits: str, length: int = 0
+) -> object:
     """`fits` is the most that the budget holds with no checkpoint: "all", "some" or "none" of the windows."""
     model = GPT(**shape)
-    windows = draw.integers(shape["vocab"], batch, shape["context"] + 1)
+    windows = draw.integers(shape["vocab"], batch, (length or shape["context"]) + 1)
     parts, weights = dict(model.named_modules()), [p.detach().clone() for p in model.parameters()]
     rows: list[int] = []
     for block in model.blocks:
@@ -72,27 +74,33 @@ def _fit(answer: Answer, draw: Draw, shape: dict[str, int], batch: int, budget: 
     return gradients
 
 
+UNEVEN_PARTS = (
+    "The gradient is right when the whole batch fits, but not when only some windows do. Every "
+    "window must count the same, also in a smaller last part."
+)
+
+
 @backward_within.case("room for the whole batch")
 def roomy(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, DEEP, 3, 3_200_000, "all")
 
 
-@backward_within.case(
-    "room for some of the windows",
-    cause="The gradient is right when the whole batch fits, but not when only some windows do. Every "
-    "window must count the same, also in a smaller last part.",
-    control=roomy,
-)
+@backward_within.case("room for some of the windows", cause=UNEVEN_PARTS, control=roomy)
 def split(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, DEEP, 5, 2_000_000, "some")
 
 
-@backward_within.case("a model whose gradients take much of the budget")
+@backward_within.case("a model whose gradients take much of the budget", cause=UNEVEN_PARTS, control=roomy)
 def large_gradients(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, WIDE, 7, 960_000, "some")
 
 
-@backward_within.case("a model with a large vocabulary")
+@backward_within.case("a model whose gradients take most of the budget")
+def mostly_gradients(answer: Answer, draw: Draw) -> object:
+    return _fit(answer, draw, WIDE, 7, 660_000, "some")
+
+
+@backward_within.case("a model with a large vocabulary", cause=UNEVEN_PARTS, control=roomy)
 def large_logits(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, WORDY, 5, 1_450_000, "some")
 
@@ -110,3 +118,19 @@ def one_window(answer: Answer, draw: Draw) -> object:
 )
 def tight(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, DEEP, 2, 480_000, "none")
+
+
+@backward_within.case("a window that would fit, but for the gradients")
+def gradients_decide(answer: Answer, draw: Draw) -> object:
+    return _fit(answer, draw, {**DEEP, "context": 48, "width": 32, "layers": 6}, 2, 720_000, "none")
+
+
+@backward_within.case(
+    "windows shorter than the model's context",
+    cause="Windows as long as the model's context work, but shorter ones do not. Their length is in "
+    "`windows`.",
+    control=roomy,
+    explains_crash=True,
+)
+def short_windows(answer: Answer, draw: Draw) -> object:
+    return _fit(answer, draw, DEEP, 3, 720_000, "all", length=24)

@@ -112,6 +112,28 @@ def all_padding(answer: Answer, draw: Draw) -> object:
     return _step(answer, draw, [3, 5], [0, 0], [4, 1])
 
 
+@padded_step.case(
+    "one micro-batch of one sequence",
+    cause="Several micro-batches work, but not a single one, of one sequence with one real target. Its "
+    "batch axis has a size of 1.",
+    control=padding,
+    explains_crash=True,
+)
+def one_sequence(answer: Answer, draw: Draw) -> object:
+    return _step(answer, draw, [1])
+
+
+@padded_step.case(
+    "a first and a last micro-batch that are all padding",
+    cause="It goes wrong when the first and the last micro-batch have no real target. The gradient of "
+    "the others is still clipped, and the step still taken.",
+    control=all_padding,
+    explains_crash=True,
+)
+def padding_at_the_ends(answer: Answer, draw: Draw) -> object:
+    return _step(answer, draw, [0, 0], [3, 5], [0], max_norm=0.05)
+
+
 @padded_step.slips(
     weights_by_rows="You weight each micro-batch by its number of sequences. Weight it by its real targets.",
     counts_padding="You divide by all the targets, padding included. Count those that are not -100.",

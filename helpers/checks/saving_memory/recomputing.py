@@ -204,3 +204,32 @@ def dropout_twice(answer: Answer, draw: Draw) -> object:
     shared = _mlp(nn.Dropout(0.4))
     modules: list[nn.Module] = [shared, _mlp(nn.Dropout(0.4)), shared]
     return _observe(answer, draw, modules, draw(9, 4).requires_grad_())
+
+
+@Recompute.case(
+    "parameters that have gradients already",
+    cause="It goes wrong when the parameters have a `.grad` already. That is no part of what `backward`"
+    " returns.",
+    control=small_network,
+)
+def earlier_gradients(answer: Answer, draw: Draw) -> object:
+    module, x = _mlp(), draw(5, 4).requires_grad_()
+    for parameter in module.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    with answer.running():
+        found = torch.autograd.grad(_apply(answer, module, x).sum(), [x, *module.parameters()])
+    message = "The parameters arrive with gradients, and your backward pass changes or clears their `.grad`."
+    require(
+        all(p.grad is not None and (p.grad == 1).all() for p in module.parameters()), "writes_grad", message
+    )
+    return {"the gradients": found}
+
+
+@Recompute.case(
+    "dropout in eval mode",
+    cause="Dropout works in training mode, but not in eval mode. Both runs use the mode that the module"
+    " is in.",
+    control=dropout,
+)
+def eval_mode(answer: Answer, draw: Draw) -> object:
+    return _observe(answer, draw, [_mlp(nn.Dropout(0.4)).eval()], draw(9, 4).requires_grad_())
