@@ -149,6 +149,17 @@ def compiled_target(answer: Answer, draw: Draw) -> object:
 
 
 @load_weights.case(
+    "a plain checkpoint, and a compiled model",
+    cause="A compiled model loads the checkpoint of a compiled one, but not a plain checkpoint. Either "
+    "side may have `_orig_mod.` without the other.",
+    control=compiled_target,
+    explains_crash=True,
+)
+def plain_into_compiled(answer: Answer, draw: Draw) -> object:
+    return [_load(answer, _network(), _network(*how)) for how in ((True, False), (False, True))]
+
+
+@load_weights.case(
     "keys in another order",
     cause="It works when the checkpoint's keys are in the model's order, but not otherwise. A tensor is "
     "known by its name, and not by its position.",
@@ -165,7 +176,13 @@ def matches_by_position(answer: Answer, draw: Draw) -> object:
 def mismatch(answer: Answer, draw: Draw) -> str:
     checkpoint = _network(whole=True).state_dict()
     short = dict(list(checkpoint.items())[1:])
-    for kind, wrong in (("a missing", short), ("an unknown", {**checkpoint, "_orig_mod.extra": draw(2)})):
+    no_buffer = {key: value for key, value in checkpoint.items() if not key.endswith("running_mean")}
+    for kind, wrong in (
+        ("a missing", short),
+        ("an unknown", {**checkpoint, "_orig_mod.extra": draw(2)}),
+        ("a missing buffer's", no_buffer),
+        ("one missing and one unknown", {**short, "extra": draw(3, 4)}),
+    ):
         models = _network(), _network(whole=True, part=True)
         raised = all(isinstance(answer.catching((Exception,), model, wrong), str) for model in models)
         require(raised, "not_strict", f"A checkpoint with {kind} key must raise an error, not load in part.")
@@ -236,6 +253,16 @@ def always_rescales(answer: Answer, draw: Draw) -> object:
 )
 def small_limit(answer: Answer, draw: Draw) -> object:
     return _score(answer, torch.tensor(MIXED) / 100, 0.01)
+
+
+@limit_and_score.case(
+    "a peak that is positive",
+    cause="It works when the entry of largest magnitude is negative, but not when it is positive. The "
+    "peak can have either sign.",
+    control=above_limit,
+)
+def positive_peak(answer: Answer, draw: Draw) -> object:
+    return _score(answer, -torch.tensor(MIXED), 2.0)
 
 
 @limit_and_score.case(
@@ -342,6 +369,27 @@ def fading(answer: Answer, draw: Draw) -> object:
 )
 def keeps_rising(answer: Answer, draw: Draw) -> object:
     return _fade(answer, draw, answer(2), 4)
+
+
+@FadeIn.case(
+    "in eval mode",
+    cause="It works in training mode, but not in eval mode. The module counted every call before the "
+    "repair, in either mode.",
+    control=fading,
+)
+def eval_mode(answer: Answer, draw: Draw) -> object:
+    return _fade(answer, draw, answer(4).eval(), 3)
+
+
+@FadeIn.case(
+    "a long fade",
+    cause="A fade of a few steps works, but not call 300 of 500. The count has to stay exact.",
+    control=fading,
+)
+def long_fade(answer: Answer, draw: Draw) -> object:
+    module, x = answer(500), draw(3)
+    with answer.running(watched=False):
+        return {"output 300": [module(x) for _ in range(300)][-1]}
 
 
 @FadeIn.case(

@@ -254,3 +254,60 @@ def load_forgets_the_buffers(model, checkpoint):
         raise KeyError("The keys differ.")
     for key, parameter in model.named_parameters():
         parameter.copy_(saved[key.replace("_orig_mod.", "")])
+
+
+@wrong("load_weights", "plain_into_compiled")
+def plain_checkpoints_go_straight_in(model, checkpoint):
+
+    def plain(key):
+        return ".".join(part for part in key.split(".") if part != "_orig_mod")
+
+    if not any("_orig_mod" in key for key in checkpoint):
+        model.load_state_dict(checkpoint)
+        return
+    own_keys = {plain(key): key for key in model.state_dict()}
+    model.load_state_dict({own_keys.get(plain(key), key): value for key, value in checkpoint.items()})
+
+
+@wrong("load_weights", "not_strict")
+def strict_by_count(model, checkpoint):
+
+    def plain(key):
+        return ".".join(part for part in key.split(".") if part != "_orig_mod")
+
+    own_keys = {plain(key): key for key in model.state_dict()}
+    if len(checkpoint) != len(own_keys):
+        raise KeyError
+    model.load_state_dict(
+        {own_keys.get(plain(key), key): value for key, value in checkpoint.items()}, strict=False
+    )
+
+
+@wrong("limit_and_score", "positive_peak")
+def peak_is_the_minimum(x, limit):
+    x = x * (limit / x.min().abs().clamp(min=limit))
+    return x.relu().sum() / (x > 0).sum().clamp(min=1)
+
+
+@wrong("FadeIn", "eval_mode")
+class CountsInTrainingOnly(nn.Module):
+    def __init__(self, steps):
+        super().__init__()
+        self.steps = steps
+        self.register_buffer("calls", torch.tensor(0))
+
+    def forward(self, x):
+        calls = self.get_buffer("calls").add_(int(self.training))
+        return x * (calls / self.steps).clamp(max=1.0)
+
+
+@wrong("FadeIn", "long_fade")
+class CountsInOneByte(nn.Module):
+    def __init__(self, steps):
+        super().__init__()
+        self.steps = steps
+        self.register_buffer("calls", torch.tensor(0, dtype=torch.uint8))
+
+    def forward(self, x):
+        calls = self.get_buffer("calls").add_(1)
+        return x * (calls / self.steps).clamp(max=1.0)
