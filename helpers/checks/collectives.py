@@ -169,6 +169,19 @@ def all_empty(answer: Answer, draw: Draw) -> None:
     answer(draw(0, 2))
 
 
+@gather_uneven.case(
+    "a width of 1, with NaN, infinities and -1 among the values",
+    cause="It goes wrong for rows of width 1 that hold NaN, an infinity or -1. Any value can be real "
+    "data, and the result keeps both axes.",
+    control=unequal_rows,
+    explains_crash=True,
+    ranks=3,
+)
+def any_value(answer: Answer, draw: Draw) -> None:
+    values = torch.tensor([torch.nan, torch.inf, -torch.inf, -1.0])
+    answer(values[: [4, 1, 2][dist.get_rank()], None])
+
+
 @gather_uneven.case("one rank", ranks=1)
 def only_rank(answer: Answer, draw: Draw) -> None:
     answer(draw(2, 3))
@@ -241,6 +254,18 @@ def three_ranks(answer: Answer, draw: Draw) -> object:
 
 @tree_broadcast.case("seven ranks", cause=UNEVEN_TREE, control=four_ranks, explains_crash=True, ranks=7)
 def seven_ranks(answer: Answer, draw: Draw) -> object:
+    return _broadcast(answer, draw(3), 0)
+
+
+@tree_broadcast.case(
+    "five ranks",
+    cause="Four ranks work, but five do not. The fifth needs a round of its own, in which only one rank"
+    " sends.",
+    control=four_ranks,
+    explains_crash=True,
+    ranks=5,
+)
+def five_ranks(answer: Answer, draw: Draw) -> object:
     return _broadcast(answer, draw(3), 0)
 
 

@@ -1,3 +1,5 @@
+import math
+
 import torch
 import torch.distributed as dist
 
@@ -444,3 +446,47 @@ def counts_only_the_reduce_scatter():
 @wrong("ring_all_reduce", "barred")
 def only_a_barrier(tensor):
     dist.barrier()
+
+
+@wrong("gather_uneven", "any_value")
+def pads_with_nan(rows):
+    world_size = dist.get_world_size()
+    counts = [torch.tensor([0]) for _ in range(world_size)]
+    dist.all_gather(counts, torch.tensor([len(rows)]))
+    padded = rows.new_zeros(max(int(count) for count in counts), rows.shape[1])
+    if rows.is_floating_point():
+        padded.fill_(torch.nan)
+    padded[: len(rows)] = rows
+    pieces = [torch.empty_like(padded) for _ in range(world_size)]
+    dist.all_gather(pieces, padded)
+    return torch.cat(
+        [
+            piece[~piece.isnan().any(1)] if rows.is_floating_point() else piece[:count]
+            for piece, count in zip(pieces, counts, strict=True)
+        ]
+    )
+
+
+@wrong("gather_uneven", "any_value")
+def squeezes_the_result(rows):
+    world_size = dist.get_world_size()
+    counts = [torch.tensor([0]) for _ in range(world_size)]
+    dist.all_gather(counts, torch.tensor([len(rows)]))
+    padded = rows.new_zeros(max(int(count) for count in counts), rows.shape[1])
+    padded[: len(rows)] = rows
+    pieces = [torch.empty_like(padded) for _ in range(world_size)]
+    dist.all_gather(pieces, padded)
+    return torch.cat([piece[:count] for piece, count in zip(pieces, counts, strict=True)]).squeeze()
+
+
+@wrong("tree_broadcast", "five_ranks")
+def rounds_the_logarithm(tensor, root=0):
+    world_size = dist.get_world_size()
+    place = (dist.get_rank() - root) % world_size
+    holders = 1
+    while holders < 2 ** round(math.log2(world_size)):
+        if place < holders and place + holders < world_size:
+            dist.send(tensor, (root + place + holders) % world_size)
+        elif holders <= place < 2 * holders:
+            dist.recv(tensor, (root + place - holders) % world_size)
+        holders *= 2
