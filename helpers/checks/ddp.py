@@ -507,6 +507,17 @@ def idle_rank(answer: Answer, draw: Draw) -> None:
     _accuracy(answer, 1, 0, 1)
 
 
+@global_accuracy.case(
+    "a single sample",
+    cause="Three samples work, but a single one does not. `x` and `y` then have a first axis of size 1.",
+    control=idle_rank,
+    explains_crash=True,
+    ranks=4,
+)
+def one_sample(answer: Answer, draw: Draw) -> None:
+    _accuracy(answer, 1)
+
+
 @global_accuracy.case("one rank", ranks=1)
 def whole_set(answer: Answer, draw: Draw) -> None:
     _accuracy(answer, 1, 0, 1)
@@ -648,6 +659,11 @@ def several_buckets(answer: Answer, draw: Draw) -> object:
 )
 def stale_state(answer: Answer, draw: Draw) -> object:
     return _steps(answer, draw, _three_layers(), 68, steps=3)
+
+
+@BucketedDDP.case("the buckets and the overlap of a second step", ranks=3)
+def later_overlap(answer: Answer, draw: Draw) -> object:
+    return _steps(answer, draw, _three_layers(), 68, steps=2, buckets=(68, 80, 64))
 
 
 @BucketedDDP.case(

@@ -736,3 +736,48 @@ class OnePositionalArgument(nn.Module):
             request.wait()
             for p, mean in zip(bucket, flat.split([p.numel() for p in bucket]), strict=True):
                 p.grad = mean.view_as(p)
+
+
+@wrong("global_accuracy", "one_sample")
+def squeezes_the_data(model, x, y):
+    share = slice(dist.get_rank(), None, dist.get_world_size())
+    with torch.no_grad():
+        correct = (model(x[share]).argmax(dim=-1) == y[share]).sum()
+    dist.all_reduce(correct)
+    return correct.item() / len(y.squeeze())
+
+
+@wrong("BucketedDDP", "no_overlap")
+class OverlapsOnlyOnce(nn.Module):
+    def __init__(self, module, bucket_bytes):
+        super().__init__()
+        self.module = module
+        self.buckets = []
+        for parameter in reversed([p for p in module.parameters() if p.requires_grad]):
+            if not self.buckets or sum(p.nbytes for p in self.buckets[-1]) + parameter.nbytes > bucket_bytes:
+                self.buckets.append([])
+            self.buckets[-1].append(parameter)
+            parameter.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
+        self.arrived = [0] * len(self.buckets)
+        self.in_flight = []
+
+    def _on_gradient(self, number, parameter):
+        bucket = self.buckets[number]
+        self.arrived[number] += 1
+        if self.arrived[number] == len(bucket):
+            flat = torch.cat([p.grad.flatten() for p in bucket])
+            self.in_flight.append((dist.all_reduce(flat, async_op=True), flat, bucket))
+
+    def forward(self, *args, **kwargs):
+        return self.module(*args, **kwargs)
+
+    def finish(self):
+        if not self.in_flight:
+            for bucket in self.buckets:
+                flat = torch.cat([p.grad.flatten() for p in bucket])
+                self.in_flight.append((dist.all_reduce(flat, async_op=True), flat, bucket))
+        for request, flat, bucket in self.in_flight:
+            request.wait()
+            for parameter, total in zip(bucket, flat.split([p.numel() for p in bucket]), strict=True):
+                parameter.grad.copy_(total.view_as(parameter) / dist.get_world_size())
+        self.in_flight.clear()
