@@ -29,7 +29,7 @@ def _epochs(answer: Answer, losses: Sequence[float], *options: float, restore: b
     stopper, model, stopped = answer(*options), nn.BatchNorm1d(1), "never"
     for epoch, loss in enumerate(losses, start=1):
         for tensor in (model.weight, *model.buffers()):
-            tensor.data.fill_(epoch)  # type: ignore[union-attr]
+            tensor.data.fill_(epoch)
         verdict = answer.run(lambda loss=loss: stopper.update(loss, model))
         require(verdict is not None, "no_return", "`update` returns None. It has to return True or False.")
         message = "`update` may not change the model: neither its values nor its mode."
