@@ -10,7 +10,7 @@ CELL_MAGIC = re.compile(rf"(?:\A(?:# ?(?:%%(?!\w)|\+).*\n)?|{re.escape(COLAB)}|(
 COMMENTS = re.compile(r"(?:#.*\n?)*")
 END_OF_AN_UNMARKED_CELL = re.compile(r"\n\n+(?=\S)|\Z")
 # A line that ends in a backslash takes the next comment with it.
-LINE_MAGIC = re.compile(r"^[ \t]*# [ \t]*(?:[\w., ]+= *)?%(?:time|prun|run) (?:.*\\\n)*.*", re.MULTILINE)
+LINE_MAGIC = re.compile(r"^[ \t]*# [ \t]*(?:\w+ = [!%]\w|%(?:time|prun|run) )(?:.*\\\n)*.*", re.MULTILINE)
 
 
 def cells_of_export(text: str) -> list[tuple[str, bool]]:

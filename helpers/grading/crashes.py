@@ -25,7 +25,7 @@ BUILT_IN_TYPES = "NoneType|bool|int|float|str|bytes|list|tuple|dict"
 VARIABLES_SHOWN = 4
 
 LEFT_DEBUGGER = Cause("left_debugger", "The debugger has ended, or cannot pause here.")
-WRONG_SIGNATURE = Cause("wrong_signature", "The call below does not fit your answer's parameters.")
+WRONG_SIGNATURE = Cause("wrong_signature", "The check's call does not fit your answer's parameters.")
 NOT_IN_A_WORKER = Cause("not_in_a_worker", "In the main process, `get_worker_info()` returns None.")
 
 

@@ -26,21 +26,20 @@ def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple
     """From the strongest evidence to the weakest. Also gives whether the cause is more than a symptom."""
     first = next(trial for trial in trials if not trial.passed)
     seen, answer, reference = first.actual.cause, attempt.answer, attempt.exercise.reference
+    isolated = _isolated_cause(first, trials)
+    if seen and seen == WRONG_SIGNATURE:
+        seen = replace(seen, message=f"{seen.message} {expected_signature(reference, first.actual.value)}")
     if first.actual.kind == "timed_out" or (first.case.ranks and first.actual.kind == "raised"):
-        return seen or _isolated_cause(first, trials), True
+        return _joined(isolated, seen) if seen and seen.id in SYMPTOMS else seen or isolated, True
     twins = _Twins(attempt.exercise.twins, trials, replay)
     if twin := twins.alike_throughout():
         return _joined(twin.cause, locate_slip(attempt, trials, thorough=False)), True
     calls = first.suspect_calls
-    isolated = _isolated_cause(first, trials)
     ignored = unused_argument(answer, reference, calls, only_objects=True)
     if in_signature := ignored or changed_signature(answer, reference, calls):
         return _joined(isolated, in_signature), True
     if (seen is None or seen.id in SYMPTOMS) and (most_basic := twins.alike_at_first()):
         return most_basic, True
-    if seen == WRONG_SIGNATURE:
-        signature = expected_signature(reference, first.actual.value)
-        return _joined(isolated, replace(seen, message=f"{seen.message} {signature}")), True
 
     is_open = seen is None or seen.id in SYMPTOMS or first.actual.kind == "raised"
     slip = locate_slip(attempt, trials, thorough=is_open)

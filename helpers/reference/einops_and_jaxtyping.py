@@ -84,7 +84,8 @@ def causal_attention(
     queries, keys = q.shape[-2], k.shape[-2]
     positions = torch.arange(keys, device=q.device)
     is_future = positions > positions[keys - queries :, None]
-    scores = einsum(q, k, "... queries size, ... keys size -> ... queries keys") / math.sqrt(q.shape[-1])
+    scaled = q / math.sqrt(q.shape[-1])  # First, since the unscaled products may be too large for float16.
+    scores = einsum(scaled, k, "... queries size, ... keys size -> ... queries keys")
     return scores.masked_fill(is_future, -math.inf).softmax(dim=-1) @ v
 
 
