@@ -446,7 +446,7 @@ def held_out_images(answer: Answer, draw: Draw) -> str:
         log.name_any_fault(fewest_steps=50)
     message = (
         "Your model is hardly better than guessing. It has to be trained inside the function, on the "
-        "images and labels given."
+        "images and labels given, and any further scaling of the images has to be inside the model."
     )
     require(accuracy > 0.3, "not_learning", message)
     if accuracy <= goal:

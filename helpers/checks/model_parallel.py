@@ -63,6 +63,7 @@ def other_axes(answer: Answer, draw: Draw) -> None:
     leaves_itself_out="A rank belongs to its own group.",
     other_axes_vary="You fix the place on `axis`, and let the others vary. It is the other way round.",
     starts_at_rank="Your group starts at the rank itself. It may have peers before it.",
+    first_slab_only="Your group has the right spacing, but ignores this rank's place on the axes before `axis`.",
 )
 def slipped_peers(slip: str, rank: int, shape: tuple[int, ...], axis: int) -> list[int]:
     if slip == "other_axes_vary":
@@ -70,6 +71,7 @@ def slipped_peers(slip: str, rank: int, shape: tuple[int, ...], axis: int) -> li
         return torch.arange(math.prod(shape)).reshape(shape).select(axis, place).flatten().tolist()
     stride = math.prod(shape[:axis] if slip == "column_major" else shape[axis + 1 :])
     first = rank if slip == "starts_at_rank" else rank - (rank // stride % shape[axis]) * stride
+    first = rank % stride if slip == "first_slab_only" else first
     peers = [first + step * stride for step in range(shape[axis])]
     return [peer for peer in peers if peer != rank or slip != "leaves_itself_out"]
 

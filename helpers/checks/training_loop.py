@@ -616,11 +616,22 @@ def unseen_points(answer: Answer, draw: Draw) -> str:
         )
         require(not _is_linear(answer, model, points, new_points), "linear_model", message)
         message = (
-            "Your model is hardly better than guessing, even on its training points. One common cause is "
-            "a learning rate that is far too high, or far too low."
+            "Your model is hardly better than guessing, even on the points that you were given. A learning "
+            "rate that is far too high or too low does that. So does scaling the points outside the model, "
+            "since the check gives them to it as they are."
         )
         require(seen > 1.5 / ARMS, "not_learning", message)
-        message = "Your model still gets training points wrong. Train it for longer, or make it larger."
+        last = labels == ARMS - 1
+        message = (
+            "Your model gets most arms right, but almost never the last. The points come sorted by arm, so "
+            "a part that is cut off their end holds that arm alone."
+        )
+        on_last_arm = accuracy_of(answer, model, points[last], labels[last], ARMS)
+        require(on_last_arm > 0.05 or seen < 0.7, "last_arm_missing", message)
+        message = (
+            "Your model still gets some of the given points wrong. It may need more steps or more units. Any "
+            "scaling of the points has to be inside it."
+        )
         require(seen >= 0.995, "underfits", message)
         require(
             False, "overfits", "Your model fits its training points, but not new ones. Try a smaller one."

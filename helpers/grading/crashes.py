@@ -13,7 +13,7 @@ from helpers.frames import is_learners, learner_lines, summarize
 from helpers.grading.debugging import called_name
 from helpers.grading.edits import RETURNS_NONE
 from helpers.grading.known_errors import known_cause
-from helpers.grading.learner_code import statement_at
+from helpers.grading.learner_code import functions_of, statement_at
 from helpers.grading.outcome import Outcome
 from helpers.grading.result import Cause
 
@@ -29,7 +29,7 @@ WRONG_SIGNATURE = Cause("wrong_signature", "The check's call does not fit your a
 NOT_IN_A_WORKER = Cause("not_in_a_worker", "In the main process, `get_worker_info()` returns None.")
 
 
-def crash_outcome(error: BaseException) -> Outcome:
+def crash_outcome(error: BaseException, answer: object) -> Outcome:
     stack = list(traceback.walk_tb(error.__traceback__))
     if _is_unwritten(error, stack[-1][0]):
         return Outcome("not_attempted")
@@ -39,7 +39,7 @@ def crash_outcome(error: BaseException) -> Outcome:
     cause = known_cause(summary)
     if isinstance(error, bdb.BdbQuit) or any(f.f_globals.get("__name__") == "bdb" for f, _ in stack):
         cause = LEFT_DEBUGGER
-    elif not own and re.match(MISFITTING_CALL, summary):
+    elif not own and _misfits_a_function_of(answer, summary):
         cause = WRONG_SIGNATURE
     elif own:
         crashed = _CrashedLine(*own[-1])
@@ -58,6 +58,12 @@ def crash_outcome(error: BaseException) -> Outcome:
 def looks_like_a_typo(summary: str) -> bool:
     """A misspelt name says nothing about the clause that its branch was meant to handle."""
     return bool(re.match(rf"NameError|UnboundLocalError|AttributeError(?!: '({BUILT_IN_TYPES})')", summary))
+
+
+def _misfits_a_function_of(answer: object, summary: str) -> bool:
+    """Code that an answer generates can call a library wrongly, with none of the learner's lines running."""
+    names = (f"TypeError: {function.__qualname__}()" for function in functions_of(answer))
+    return bool(re.match(MISFITTING_CALL, summary)) and summary.startswith(tuple(names))
 
 
 def _is_unwritten(error: BaseException, innermost: FrameType) -> bool:

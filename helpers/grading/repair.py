@@ -49,7 +49,9 @@ def locate_slip(attempt: Attempt, trials: Sequence[Trial], *, thorough: bool) ->
         if all(mended):
             return cause
         # With a second mistake, other cases still fail. Then this one must not have passed by luck.
-        if (any(mended) or first.is_hard_to_guess) and 1 + sum(mended) > most_mended:
+        # Where the case has a rule of its own to state, an edit may only have stepped round its input.
+        is_plain = any(mended) or (first.is_hard_to_guess and not first.case.cause)
+        if is_plain and 1 + sum(mended) > most_mended:
             best, most_mended = cause, 1 + sum(mended)
     return best
 

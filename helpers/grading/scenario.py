@@ -198,7 +198,7 @@ class Answer:
         except (KeyboardInterrupt, Cancelled, _Ended):
             raise
         except BaseException as error:
-            raise _Ended(self._barred() or crash_outcome(error)) from None
+            raise _Ended(self._barred() or crash_outcome(error, self._contestant.function)) from None
         # So that what the case builds next does not depend on how many numbers the answer drew.
         self.used_global_generator |= _random_state() != random_state
         _reseed(next(self._seeds))

@@ -320,3 +320,12 @@ def shards_through_forward(model, load, shards, seed):
             optimizer.zero_grad()
             F.cross_entropy(model.forward(torch.normal(x, 0.1, generator=generator)), y).backward()
             optimizer.step()
+
+
+@wrong("make_leveller", "in_place")
+def divides_by_the_level_itself(percentile):
+    def leveller(x, level):
+        level.lerp_(x.detach().abs().quantile(percentile / 100), 0.25)
+        return torch.tanh(x / level)
+
+    return leveller

@@ -1266,3 +1266,14 @@ def spiral_one_point_at_a_time(points, labels):
         F.cross_entropy(model(points[i]), labels[i]).backward()
         optimizer.step()
     return model
+
+
+@wrong("train_spiral", "last_arm_missing")
+def spiral_holds_out_the_end(points, labels):
+    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    for _ in range(400):
+        optimizer.zero_grad()
+        F.cross_entropy(model(points[:800]), labels[:800]).backward()
+        optimizer.step()
+    return model

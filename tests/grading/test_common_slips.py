@@ -138,3 +138,8 @@ def test_a_model_from_the_notebook_is_not_taken_for_a_cut_graph(checked):
         """,
     )
     assert "`model` is never called" in result.explanation and "gradient" not in result.explanation
+
+
+def test_a_library_that_is_called_wrongly_is_no_wrong_signature(define):
+    answer = define("answer", "import functools\nanswer = functools.partial(F.gelu, None, None)")
+    assert grade(exercise_for(positive_part), answer).mistake is None

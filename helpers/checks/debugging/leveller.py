@@ -95,6 +95,25 @@ def eagerly(answer: Answer, draw: Draw) -> None:
     require(not difference, "changes_eager", "The eager results were right, and have changed.", difference)
 
 
+@make_leveller.case(
+    "two eager calls before a backward pass",
+    cause="One call at a time works, but not two before a backward pass, as it did in the given code. The "
+    "second call changes `level` in place, so the first must not have saved that very tensor.",
+    explains_crash=True,
+)
+def saves_level(answer: Answer, draw: Draw) -> None:
+    inputs = 4 * draw(2, 5, 7)
+
+    def gradient(leveller: Callable[..., Any]) -> Tensor:
+        level, x = torch.tensor(1.5), inputs.clone().requires_grad_()
+        return torch.autograd.grad(leveller(x[0], level).sum() + leveller(x[1], level).sum(), x)[0]
+
+    with torch.compiler.set_stance("default"), torch._dynamo.config.patch(disable=False):
+        found = answer.run(gradient, _make(answer))
+    message = "With two calls before a backward pass, the eager gradient was right, and has changed."
+    require(torch.allclose(found, gradient(_by_the_book), atol=1e-5), "changes_eager", message)
+
+
 @torch.library.custom_op("check::quantile", mutates_args=())
 def _opaque_quantile(x: Tensor, q: Tensor, dim: int | None, keepdim: bool, interpolation: str) -> Tensor:
     return torch.ops.aten.quantile(x, q, dim, keepdim, interpolation=interpolation)

@@ -77,7 +77,13 @@ def same_names(answer: Answer, draw: Draw) -> Any:
     )
 
 
-@mean_metrics.case("a metric that rank 0 lacks", ranks=3)
+@mean_metrics.case(
+    "a metric that rank 0 lacks",
+    cause="It works when all ranks have the same names, but not when one lacks a name. Every rank returns "
+    "every name, with its mean over the ranks that have it.",
+    explains_crash=True,
+    ranks=3,
+)
 def extra_name(answer: Answer, draw: Draw) -> Any:
     return _means(answer, {"loss": 1.0}, {"loss": 2.0, "skipped": 3.0}, {"loss": 4.5, "skipped": 8.0})
 

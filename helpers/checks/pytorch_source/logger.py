@@ -111,7 +111,11 @@ def inputs_in_a_list(answer: Answer, draw: Draw) -> dict[str, Any]:
     return _logged(answer, lambda: torch.cat([a, b]))
 
 
-@OpLogger.case("`torch.mm(a, b, out=c)`")
+@OpLogger.case(
+    "`torch.mm(a, b, out=c)`",
+    cause="Positional arguments work, but a call with `out=` does not. That tensor arrives among the keyword "
+    "arguments, and counts as an input too.",
+)
 def out_argument(answer: Answer, draw: Draw) -> dict[str, Any]:
     a, b, c = draw(2, 3), draw(3, 4), draw(2, 4)
     return _logged(answer, lambda: torch.mm(a, b, out=c))
