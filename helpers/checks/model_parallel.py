@@ -63,7 +63,7 @@ def other_axes(answer: Answer, draw: Draw) -> None:
     leaves_itself_out="A rank belongs to its own group.",
     other_axes_vary="You fix the place on `axis`, and let the others vary. It is the other way round.",
     starts_at_rank="Your group starts at the rank itself. It may have peers before it.",
-    first_slab_only="Your group has the right spacing, but ignores this rank's place on the axes before `axis`.",
+    first_slab_only="Your group has the right spacing, but ignores the rank's place on earlier axes.",
 )
 def slipped_peers(slip: str, rank: int, shape: tuple[int, ...], axis: int) -> list[int]:
     if slip == "other_axes_vary":

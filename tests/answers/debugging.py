@@ -329,3 +329,16 @@ def divides_by_the_level_itself(percentile):
         return torch.tanh(x / level)
 
     return leveller
+
+
+@wrong("train_item_map", "changes_loss")
+def large_constant_under_the_root(table, batches, lr):
+    optimizer, losses = torch.optim.SGD(table.parameters(), lr), []
+    for left, right, alike in batches:
+        distance = ((table(left) - table(right)).square().sum(1) + 1e-6).sqrt()
+        loss = torch.where(alike, distance, (2 - distance).relu()).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses

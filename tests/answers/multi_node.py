@@ -522,3 +522,11 @@ def downloads_by_keyword(path, download):
         download(path=path)
     dist.barrier()
     return torch.load(path)
+
+
+@right("load_on_every_node")
+def load_on_a_multiple_of_the_nodes_size(path, download):
+    if dist.get_rank() % int(os.environ["LOCAL_WORLD_SIZE"]) == 0 and not path.exists():
+        download(path)
+    dist.barrier()
+    return torch.load(path)

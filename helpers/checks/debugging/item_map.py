@@ -173,4 +173,4 @@ def unlike_at_one_point(answer: Answer, draw: Draw) -> None:
     require(moved.isfinite().all(), "still_nan", message)
     message = "The loss is wrong when two items that are not alike lie at the same point. That pair costs 4."
     evidence = f"expected {wanted[0]:.5f}, yours {losses[0]:.5f}"
-    require(torch.allclose(losses, wanted, atol=0.01), "changes_loss", message, evidence)
+    require(torch.allclose(losses, wanted, atol=1e-3), "changes_loss", message, evidence)

@@ -74,12 +74,19 @@ def healthy(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "rw", "rw")
 
 
-@find_culprits.case("rank 0 is out of line, and stays so")
+@find_culprits.case(
+    "rank 0 is out of line, and stays so",
+    cause="It works when another rank differs, but not when rank 0 does, at two calls in a row. The largest "
+    "group is in line, whichever ranks it holds, and only the first difference counts.",
+)
 def first_rank(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "rbw", "rwr", "rwr")
 
 
-@find_culprits.case("only the sizes differ")
+@find_culprits.case(
+    "only the sizes differ",
+    cause="Calls with different names work, but not one call with different sizes. Sizes are part of a call.",
+)
 def other_sizes(answer: Answer, draw: Draw) -> Any:
     return _verdict(answer, "r", "R", "r")
 
