@@ -334,8 +334,8 @@ def divides_by_the_level_itself(percentile):
 @wrong("train_item_map", "changes_loss")
 def large_constant_under_the_root(table, batches, lr):
     optimizer, losses = torch.optim.SGD(table.parameters(), lr), []
-    for left, right, alike in batches:
-        distance = ((table(left) - table(right)).square().sum(1) + 1e-6).sqrt()
+    for first, second, alike in batches:
+        distance = ((table(first) - table(second)).square().sum(1) + 1e-6).sqrt()
         loss = torch.where(alike, distance, (2 - distance).relu()).square().mean()
         optimizer.zero_grad()
         loss.backward()

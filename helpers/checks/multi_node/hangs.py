@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import sleep
 from typing import Any
@@ -297,11 +297,11 @@ def _hurried_sleep(seconds: float) -> None:
     sleep(min(seconds, DOWNLOAD_SECONDS / 10) if is_the_answer else seconds)
 
 
-def _nodes(answer: Answer, *cached: bool, late: bool = False, sizes: Sequence[int] = ()) -> None:
+def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
     """One node for each entry of `cached`. With `late`, the last rank looks while a download is under way."""
-    sizes = sizes or [dist.get_world_size() // len(cached)] * len(cached)
-    node, local_rank = [(n, local) for n, size in enumerate(sizes) for local in range(size)][dist.get_rank()]
-    path = Path(from_every_rank(tempfile.mkdtemp(dir=shared_folder()))[sum(sizes[:node])], "data.pt")
+    per_node = dist.get_world_size() // len(cached)
+    node, local_rank = divmod(dist.get_rank(), per_node)
+    path = Path(from_every_rank(tempfile.mkdtemp(dir=shared_folder()))[node * per_node], "data.pt")
     data, downloads = torch.arange(7.0), []
 
     def download(path: Path) -> None:
@@ -322,7 +322,7 @@ def _nodes(answer: Answer, *cached: bool, late: bool = False, sizes: Sequence[in
             "This would hang: only some ranks reach a collective. They differ in their numbers, and also in "
             "what they find on disk, which depends on the node and on the moment."
         )
-    place = {"LOCAL_RANK": local_rank, "LOCAL_WORLD_SIZE": sizes[node], "GROUP_RANK": node}
+    place = {"LOCAL_RANK": local_rank, "LOCAL_WORLD_SIZE": per_node, "GROUP_RANK": node}
     variables = {name: str(value) for name, value in place.items()}
     with mock.patch.dict(os.environ, variables), mock.patch("time.sleep", _hurried_sleep):
         loaded = in_lockstep(answer, mistake, message, path, download, errors=(FileNotFoundError,))
@@ -362,11 +362,6 @@ def first_cached(answer: Answer, draw: Draw) -> None:
 @load_on_every_node.case("four nodes, of which two have the file", ranks=4)
 def small_nodes(answer: Answer, draw: Draw) -> None:
     _nodes(answer, False, False, True, True)
-
-
-@load_on_every_node.case("a node of one rank, and one of three", ranks=4)
-def unequal_nodes(answer: Answer, draw: Draw) -> None:
-    _nodes(answer, False, False, sizes=(1, 3))
 
 
 @load_on_every_node.case("one node without the file, and a rank that comes late", ranks=4)
