@@ -1,4 +1,4 @@
-"""What `course grade` costs for classes of 30 and 300, on lab 09: python benchmarks/grading.py"""
+"""What `course grade` costs for classes of 30 and 300 on lab 09, confined and not: python benchmarks/grading.py"""
 
 import json
 import random
@@ -29,9 +29,9 @@ def write_class(folder: Path, size: int) -> None:
         (folder / f"student{number:03d}.ipynb").write_text(text, encoding="utf-8")
 
 
-def measure(scratch: Path, size: int) -> dict[str, float]:
-    write_class(folder := scratch / f"class{size}", size)
-    command = [sys.executable, "-m", "helpers", "grade", str(folder), "--lab", "09", "--out", f"{folder}-out"]
+def measure(folder: Path, size: int, *flags: str) -> dict[str, float]:
+    out = f"{folder}-out{''.join(flags)}"
+    command = [sys.executable, "-m", "helpers", "grade", str(folder), "--lab", "09", "--out", out, *flags]
     before, start, peak = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
     # The fork server is never waited for, so its time, with that of its children, is read while it lives.
     servers: dict[int, float] = {}
@@ -49,12 +49,13 @@ def measure(scratch: Path, size: int) -> dict[str, float]:
 
 
 def main() -> None:
+    figures = {}
     with tempfile.TemporaryDirectory() as scratch:
-        small, large = (measure(Path(scratch), size) for size in SIZES)
-    figures = {
-        **{str(size): run for size, run in zip(SIZES, (small, large), strict=True)},
-        "large_over_small": {key: large[key] / small[key] for key in small},
-    }
+        for size in SIZES:
+            write_class(folder := Path(scratch) / f"class{size}", size)
+            confined, plain = measure(folder, size), measure(folder, size, "--unconfined")
+            ratios = {key: confined[key] / plain[key] for key in plain}
+            figures |= {f"{size} confined": confined, f"{size} unconfined": plain, f"{size} ratio": ratios}
     print(json.dumps({name: {k: round(v, 2) for k, v in run.items()} for name, run in figures.items()}))
 
 
