@@ -1,4 +1,4 @@
-"""What `course grade` costs for classes of 30 and 300 on lab 09, confined and not: python benchmarks/grading.py"""
+"""What `course grade` costs on lab 09, confined and not: python benchmarks/grading.py"""
 
 import json
 import random
