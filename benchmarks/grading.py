@@ -49,7 +49,7 @@ def measure(folder: Path, size: int, *flags: str) -> dict[str, float]:
 
 
 def main() -> None:
-    figures = {}
+    figures: dict[str, dict[str, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for size in SIZES:
             write_class(folder := Path(scratch) / f"class{size}", size)

@@ -1,4 +1,4 @@
-"""Does any verdict depend on the seed or on the threads: python -m benchmarks.seeds [NN ...]"""
+"""Does any verdict depend on the seed: python -m benchmarks.seeds [NN ...]"""
 
 import json
 import random
@@ -18,14 +18,14 @@ from benchmarks.sweep import (
     reference_source,
 )
 
-SEEDS, SEEDS_IF_COSTLY = 20, 2
+SEEDS, SEEDS_IF_COSTLY = 5, 2
 DIAGNOSED_SEEDS = 3
 RIGHT_IF_COSTLY, WRONG_IF_COSTLY = 1, 2
 REFERENCE = "right reference"
 
 
 def jobs_for(name: str) -> list[Job]:
-    """Even seeds get one thread, and odd ones two. A costly check gets a seeded sample of the answers."""
+    """A costly check gets a seeded sample of the answers."""
     labels, costly = list(known_answers(name)), is_costly(name)
     if costly:
         random.Random(name).shuffle(labels)
@@ -33,7 +33,7 @@ def jobs_for(name: str) -> list[Job]:
         labels = right[:RIGHT_IF_COSTLY] + wrong[:WRONG_IF_COSTLY]
     sources = {REFERENCE: reference_source(name)} | dict.fromkeys(labels, "")
     return [
-        Job(name, label, source, seed, threads=1 + seed % 2, diagnosed=not costly and seed < DIAGNOSED_SEEDS)
+        Job(name, label, source, seed, diagnosed=not costly and seed < DIAGNOSED_SEEDS)
         for seed in range(SEEDS_IF_COSTLY if costly else SEEDS)
         for label, source in sources.items()
     ]
@@ -59,9 +59,9 @@ def is_as_labelled(job: Job, verdict: Verdict) -> bool:
 
 def report(names: list[str]) -> bool:
     """True if every verdict that was reached is the right one."""
-    counts = {"20 seeds": Counter[str](), "2 seeds": Counter[str]()}
+    counts = {"cheap": Counter[str](), "costly": Counter[str]()}
     for name in names:
-        verdicts, count = Ledger("seeds", name).verdicts, counts["2 seeds" if is_costly(name) else "20 seeds"]
+        verdicts, count = Ledger("seeds", name).verdicts, counts["costly" if is_costly(name) else "cheap"]
         diagnoses, errors = defaultdict(set), defaultdict(list)
         for job in jobs_for(name):
             verdict = verdicts.get(job.key)

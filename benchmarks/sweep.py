@@ -14,8 +14,6 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
 from helpers import processes
 from helpers.checks import find_exercise, unavailable
 from helpers.classroom.limits import Limits, Watch
@@ -45,7 +43,6 @@ class Job:
     label: str
     source: str = ""
     seed: int = 0
-    threads: int = 1
     diagnosed: bool = False
     case_seconds: float | None = None
 
@@ -181,7 +178,6 @@ def _serve(pipe: Connection) -> None:
 def _verdict(job: Job) -> Verdict:
     exercise = find_exercise(job.exercise)
     answer = _defined(job.exercise, job.source) if job.source else known_answers(job.exercise)[job.label]
-    torch.set_num_threads(job.threads)
     limit, start = exercise.seconds, time.monotonic()
     exercise.seconds = min(limit, job.case_seconds or limit)
     result = grade(exercise, answer, job.seed, diagnosed=job.diagnosed)

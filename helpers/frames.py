@@ -5,6 +5,7 @@ import re
 import site
 import sysconfig
 import traceback
+from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
 
@@ -13,6 +14,7 @@ LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),
     site.getusersitepackages(),
+    *(str(Path(spec.origin).parents[1]) for spec in [find_spec("torch")] if spec and spec.origin),
     str(PACKAGE),
     str(PACKAGE.resolve()),
     "<frozen ",

@@ -54,9 +54,12 @@ def merge(ancestor: bytes, learners: bytes, courses: bytes) -> Merge:
 
 
 def loses_text(old: bytes, new: bytes) -> bool:
-    """Whether a cell of `old` has text that no cell of `new` has."""
+    """Whether a cell of `old` has text, or a pasted picture, that no cell of `new` has."""
     try:
-        before, after = ({_text(cell) for cell in _read(content)[1].values()} for content in (old, new))
+        before, after = (
+            {(_text(cell), str(cell.get("attachments"))) for cell in _read(content)[1].values()}
+            for content in (old, new)
+        )
     except UnmergeableError:
         return old != new
     return not before <= after

@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 from dataclasses import dataclass
+from typing import Any
 
 from helpers.classroom.magics import UNPARSABLE, parsed
 
@@ -11,6 +12,7 @@ STATEMENT_START = re.compile(r"^(?=(?:def|class|import|from) |@|\w+ = )", re.MUL
 IMPORTED = re.compile(r"^from [\w.]+ import +(\([^)]*|.*)", re.MULTILINE)
 DEFINITION = re.compile(r"^[ \t]*(?:def|class) +(\w+)|^(\w+) *(?::[^=\n]+)?=(?!=)", re.MULTILINE)
 LEARNER_VERBS = {"check", "hint", "solution", "progress"}
+AT_A_CHECK = "__at_a_check__"
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
@@ -51,8 +53,8 @@ def rejoined(cells: list[Cell], exercises: set[str]) -> tuple[list[Cell], list[s
     return joined, notes
 
 
-def statements(cell: Cell) -> tuple[list[ast.stmt], list[Unparsed]]:
-    """Without the learner's calls to check, hint, solution and progress.
+def statements(cell: Cell, verbs: set[str]) -> tuple[list[ast.stmt], list[Unparsed]]:
+    """Each that calls one of `verbs`, such as `check`, becomes a call of AT_A_CHECK with the names in it.
 
     A syntax error costs only the definition that it is in, since a .py file may be one long cell.
     """
@@ -63,15 +65,17 @@ def statements(cell: Cell) -> tuple[list[ast.stmt], list[Unparsed]]:
             found += ast.parse(piece, f"cell {cell.number}").body
         except UNPARSABLE as error:
             unparsed.append(Unparsed(piece, error))
-    return [statement for statement in found if not _calls_a_verb(statement)], unparsed
+    return [ast.fix_missing_locations(_VerbRemover(verbs).visit(step)) for step in found], unparsed
 
 
 def code_of(source: str) -> str:
     """Equal for two sources that differ only in comments, layout, and the text that an export adds."""
-    tree = parsed(source)
-    return (
-        "".join(ast.dump(step) for step in tree.body if not _does_nothing(step)) if tree else source.strip()
-    )
+    if (tree := parsed(source)) is None:
+        return source.strip()
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [step for step in body if not _does_nothing(step)]
+    return "".join(map(ast.dump, tree.body))
 
 
 def _does_nothing(statement: ast.stmt) -> bool:
@@ -97,9 +101,17 @@ def _pieces(source: str) -> list[str]:
     return pieces
 
 
-def _calls_a_verb(statement: ast.stmt) -> bool:
-    nodes = list(ast.walk(statement))
-    if any(isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom)) for node in nodes):
-        return False
-    called = (ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call))
-    return any(name.removeprefix("helpers.") in LEARNER_VERBS for name in called)
+class _VerbRemover(ast.NodeTransformer):
+    def __init__(self, verbs: set[str]) -> None:
+        self._verbs = verbs
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, (*DEFINITIONS, ast.expr)):
+            return node
+        self.generic_visit(node)  # In a loop or under an `if`, only the statement with the call goes.
+        own = [n for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr) for n in ast.walk(part)]
+        called = {ast.unparse(n.func).removeprefix("helpers.") for n in own if isinstance(n, ast.Call)}
+        if not isinstance(node, ast.stmt) or not called & self._verbs:
+            return node
+        names = [ast.Constant(n.id) for n in own if isinstance(n, ast.Name)]
+        return ast.copy_location(ast.Expr(ast.Call(ast.Name(AT_A_CHECK, ast.Load()), [*names], [])), node)

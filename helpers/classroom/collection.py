@@ -121,6 +121,22 @@ def beside(lab: Item, files: list[Item], used: set[Item]) -> Beside:
     return find
 
 
+def data_beside(lab: Item, files: list[Item], code: str) -> dict[str, bytes]:
+    """The student's other files whose name, or whose folder's name, stands in the code."""
+    folder, data = lab.parts[:-1], dict[str, bytes]()
+    for item in files:
+        path = item.original or "/".join(item.parts[len(folder) :])
+        if (
+            item.parts[: len(folder)] == folder
+            and not LAB_FILE.search(path)
+            and path.partition("/")[0] in code
+        ):
+            data[path] = item.read()
+            if sum(map(len, data.values())) > MOST_BYTES:
+                raise SubmissionError(f"{lab.name} names more than {MOST_BYTES >> 20} MB of its own files.")
+    return data
+
+
 def _in_folder(root: Path, ignored: set[Path]) -> Iterator[Item]:
     seen = {root.resolve(), *ignored}
     for here, folders, files in os.walk(root, followlinks=True):

@@ -11,6 +11,9 @@ COMMENTS = re.compile(r"(?:#.*\n?)*")
 END_OF_AN_UNMARKED_CELL = re.compile(r"\n\n+(?=\S)|\Z")
 # A line that ends in a backslash takes the next comment with it.
 LINE_MAGIC = re.compile(r"^[ \t]*# [ \t]*(?:\w+ = [!%]\w|%(?:time|prun|run) )(?:.*\\\n)*.*", re.MULTILINE)
+ONLY_LINE_OF_A_BLOCK = re.compile(
+    r"^( *(?:if|elif|else|try|except|for|with)\b.*:\n(?: *# .*\n)*? +)# +[!%]\w.*", re.MULTILINE
+)
 
 
 def cells_of_export(text: str) -> list[tuple[str, bool]]:
@@ -47,7 +50,9 @@ def _is_text(cell: str) -> bool:
 
 
 def _with_line_magics(code: str) -> str:
-    return LINE_MAGIC.sub(lambda line: _uncommented(line[0]), code)
+    code = LINE_MAGIC.sub(lambda line: _uncommented(line[0]), code)
+    # Other magics do nothing here, but one may be all that stands under an `if`.
+    return ONLY_LINE_OF_A_BLOCK.sub(r"\1pass", code)
 
 
 def _uncommented(lines: str) -> str:

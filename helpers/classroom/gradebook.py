@@ -107,7 +107,7 @@ class Gradebook:
         rows = self._by_id[student.system].get(student.id, []) if has_ids else self._by_name.get(name, [])
         if rows and (not has_ids or any(self._is_named(row, name, student) for row in rows)):
             return _Match(rows)
-        if members := self._by_team.get(name):
+        if members := self._members_of(student.name.removesuffix(f" ({student.id})")):
             return _Match(members, is_team=True)
         if not rows:
             return _Match()
@@ -123,7 +123,16 @@ class Gradebook:
         is_hidden = student.name.startswith(NAMELESS) or name + student.id in known or name == "participant"
         # Older Moodles put the team's name before each member's, and Canvas may drop letters beyond ASCII.
         in_ascii = {_squashed(v.encode("ascii", "ignore").decode()) for v in self._values(row, FULL_NAMES)}
-        return is_hidden or name in known | in_ascii or _squashed(student.name.partition("-")[2]) in known
+        after_a_team = (_squashed(student.name[dash.end() :]) for dash in re.finditer("-", student.name))
+        return is_hidden or name in known | in_ascii or not known.isdisjoint(after_a_team)
+
+    def _members_of(self, team: str) -> list[int]:
+        """A download's names have lost some punctuation, which may be all that tells two teams apart."""
+        rows = self._by_team.get(_squashed(team), [])
+        names = {row: self._values(row, TEAMS)[0].replace("_", " ").casefold() for row in rows}
+        if _squashed(team) and len(set(names.values())) == 1:
+            return rows
+        return [row for row in rows if names[row] == team.casefold()]
 
     def _index(self, keys_of: Callable[[int], Iterable[str]]) -> dict[str, list[int]]:
         index: dict[str, list[int]] = {}

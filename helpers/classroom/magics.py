@@ -10,6 +10,8 @@ from IPython.core.inputtransformer2 import TransformerManager, leading_empty_lin
 RUN_THEIR_CODE = {"time", "capture", "prun"}
 WRITE_THEIR_CELL = {"writefile", "file"}
 OPTIONS = re.compile(r"^\s*(?:--no-raise-error\s+|-[qr]\s+|-[lsTD]\s+\S+\s+)*")
+WITHOUT_ITS_SIGN = re.compile(r"^(?=(?:pip|conda|mkdir|cd|ls|cat) +[^\s=(])", re.MULTILINE)
+"""IPython runs `pip install` as `%pip install`."""
 MOST_WORK = 4_000_000
 """The transformer reads a cell once for each magic in it: this bounds their number times its length."""
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -52,6 +54,7 @@ def parsed(source: str) -> ast.Module | None:
 def _transformed(source: str) -> str:
     if parsed(source):
         return source
+    source = WITHOUT_ITS_SIGN.sub("%", source)
     if len(re.findall(r"^\s*[%!?]|= *[%!]|\?$", source, re.MULTILINE)) * len(source) > MOST_WORK:
         raise TooManyMagicsError
     code = re.sub(r"\A(?:[ \t]*(?:#.*)?\n)*(?=[ \t]*%%)[ \t]*", "", source)

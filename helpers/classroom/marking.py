@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from helpers.classroom.assignment import Assignment
-from helpers.classroom.collection import Item, Student, beside, lab_files
+from helpers.classroom.collection import Item, Student, beside, data_beside, lab_files
 from helpers.classroom.limits import Limits
 from helpers.classroom.results_folder import Store
 from helpers.classroom.runner import LabReport, StoppedError, grade_submission
@@ -96,7 +96,9 @@ class Marker:
             if isinstance(submission, str):
                 problems.append(submission)
             else:
-                versions.setdefault(submission.code_digest, (item.name, submission))
+                code = "".join([*(cell.source for cell in submission.cells), *submission.modules.values()])
+                whole = replace(submission, data=data_beside(item, items, code))
+                versions.setdefault(submission.code_digest, (item.name, whole))
         return list(versions.values()), problems
 
     def _mark_file(self, student: Student, name: str, submission: Submission) -> Grade:

@@ -3,6 +3,7 @@
 import builtins
 import inspect
 import operator
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
@@ -121,7 +122,7 @@ def _is_a_patch(name: str, old: Any, new: Any) -> bool:
     is_constant = name.startswith("helpers.") and name.rpartition(".")[2].isupper() and old is not _ABSENT
     if name in FREE_TO_CHANGE or not (is_constant or callable(old) or inspect.isdatadescriptor(old)):
         return isinstance(old, ModuleType) and not isinstance(new, ModuleType)
-    if not isinstance(new, FunctionType) or is_learners(new.__code__.co_filename):
+    if not isinstance(new, FunctionType) or is_learners(os.path.realpath(new.__code__.co_filename)):
         return not (isinstance(new, type) and isinstance(old, type) and new.__module__ == old.__module__)
     return "mock" in new.__code__.co_filename or (
         new.__name__ != getattr(old, "__name__", "") and not new.__closure__

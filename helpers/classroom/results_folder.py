@@ -59,7 +59,7 @@ class Store:
 
     def _path(self, submission: Submission) -> Path:
         digest = self._conditions.copy()
-        own = (submission.cells, submission.modules, submission.notes, submission.doubts)
+        own = (submission.cells, submission.modules, submission.data, submission.notes, submission.doubts)
         digest.update(ascii((own, sorted(submission.passed_in_notebook))).encode())
         return self._folder / f"{digest.hexdigest()[:32]}.json"
 

@@ -68,9 +68,11 @@ def _load(pipe: Connection, job: Job) -> list[Exercise]:
 class _Judge:
     def __init__(self, pipe: Connection, job: Job, exercises: list[Exercise]) -> None:
         self._pipe, self._submission = pipe, job.submission
-        for name, source in job.submission.modules.items():
+        modules = {name: source.encode() for name, source in job.submission.modules.items()}
+        for name, content in (job.submission.data | modules).items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text(source, encoding="utf-8")
+            Path(name).write_bytes(content)
+        sys.dont_write_bytecode = True  # A module may be written twice in one second.
         sys.path.append(os.getcwd())
         self._kernel = Kernel(pipe, job)
         self._kernel.run_setup()
@@ -84,7 +86,11 @@ class _Judge:
     def __call__(self, exercise: Exercise) -> Result:
         name, result = exercise.name, self._best(exercise)
         lack = result.status == "crashed" and LACKS_SOMETHING.search(result.feedback)
-        if lack and (name in self._submission.passed_in_notebook or lack[1] == "ModuleNotFoundError"):
+        if lack and (
+            name in self._submission.passed_in_notebook
+            or lack[1] == "ModuleNotFoundError"
+            or self._kernel.lacked_a_file
+        ):
             doubt = f"`{name}` raises {lack[1]}. It may need something that only the student's machine has."
             send(self._pipe, "doubt", doubt)
         return result

@@ -2,8 +2,10 @@
 
 import importlib
 import shlex
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
@@ -18,6 +20,7 @@ class Shell:
             with path.open("a" if {"-a", "--append"} & flags else "w", encoding="utf-8") as file:
                 file.write(body)
             importlib.invalidate_caches()
+            self._reload(path.absolute())
 
     def run_line_magic(self, magic: str, options: str) -> None:
         if magic != "run":
@@ -29,6 +32,17 @@ class Shell:
             exec(compile(path.read_bytes(), str(path), "exec"), scope)
         finally:
             self._namespace.update({name: value for name, value in scope.items() if name != "__name__"})
+
+    def _reload(self, path: Path) -> None:
+        """A student who writes a module again has used `%autoreload`, or has restarted the kernel."""
+        for module in list(sys.modules.values()):
+            if type(module) is ModuleType and vars(module).get("__file__") == str(path):
+                before = dict(vars(module))
+                importlib.reload(module)
+                imported = [
+                    n for n, value in before.items() if self._namespace.get(n) is value and n[0] != "_"
+                ]
+                self._namespace.update({n: vars(module)[n] for n in imported if n in self._namespace})
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         """Shell commands and all else do nothing."""

@@ -22,7 +22,9 @@ from helpers.curriculum import Chapter, chapters_with_labs
 MOST_BYTES = 50 * 2**20
 MOST_CODE_BYTES = 2**20
 LAB_FILE = re.compile(r"\.(py|ipynb(\.json|\.txt)?)$", re.IGNORECASE)
-USES_A_MODULE = re.compile(r"^[ \t]*(?:import |from |sys\.path|.*magic\('run').*", re.MULTILINE)
+USES_A_MODULE = re.compile(
+    r"^[ \t]*(?:import |from |sys\.path|.*import_module\(|.*magic\('run').*", re.MULTILINE
+)
 SAVED_PASS = re.compile(r'"(\w+): passed\b')
 # Python 3.11's parser can fail when two threads are in it at once.
 _parsing = threading.Lock()
@@ -45,6 +47,8 @@ class Submission:
     """Reasons why a score would need a person's eye."""
     modules: dict[str, str] = field(default_factory=dict)
     """The student's own files that it imports, by relative path."""
+    data: dict[str, bytes] = field(default_factory=dict)
+    """Their other files that it names."""
     code_digest: str = ""
     """The same for a notebook and its export."""
     passed_in_notebook: frozenset[str] = frozenset()
@@ -135,7 +139,7 @@ def _parse(name: str, content: bytes, assignment: Assignment | None, beside: Bes
         notes.append("The lab's imports are missing, and were put back.")
     same_code = hashlib.sha256(_outline(translated).encode(errors="replace")).hexdigest()
     passed = frozenset(SAVED_PASS.findall(text))
-    return Submission(assignment, cells, notes + joins, doubts, modules, same_code, passed)
+    return Submission(assignment, cells, notes + joins, doubts, modules, {}, same_code, passed)
 
 
 def _text(content: bytes) -> tuple[str, str]:
@@ -168,7 +172,7 @@ def _own_modules(name: str, code: str, beside: Beside) -> dict[str, str]:
 
 
 def _never_delivered(chapter: Chapter | None, text: str, code: str, defined: set[str]) -> list[str]:
-    """An exercise of which there is no trace, in a file that has kept the lab's cells for the others."""
+    """An exercise of which there is no trace, in a file that has kept the lab's cells for most others."""
 
     def has_cells(name: str) -> bool:
         return f'"prompt-{name}"' in text or f'"answer-{name}"' in text or f"check({name})" in code
@@ -178,7 +182,7 @@ def _never_delivered(chapter: Chapter | None, text: str, code: str, defined: set
     return [
         f"The file has no trace of `{name}`. The course may have added it after this lab was delivered."
         for name in absent
-        if any(map(has_cells, names))
+        if sum(map(has_cells, names)) > len(absent)
     ]
 
 

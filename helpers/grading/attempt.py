@@ -1,12 +1,13 @@
 """A learner's answer, played on an exercise's cases in such a way that its debugging changes no verdict."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from helpers.grading.crashes import LEFT_DEBUGGER, looks_like_a_typo
-from helpers.grading.debugging import Debugging, debugging_in
+from helpers.grading.debugging import ASSERT_FAILED, Debugging, debugging_in
 from helpers.grading.exercise import Case, Exercise
 from helpers.grading.learner_code import Revision, uses_compile
 from helpers.grading.outcome import Outcome
@@ -16,6 +17,10 @@ from helpers.grading.trial import Trial
 
 TIMES_THE_REFERENCE = 4
 SHARE_FOR_A_SECOND_TRY = 0.2
+LASTING_CHANGE = re.compile(
+    r"change[sd]_|touches_|leaves_(hook|generator)|(moves|global)_generator|not_in_eval_mode"
+)
+"""The ids of rules on what an answer leaves behind, which its debugging is held to as well."""
 
 COUNTS_HERE = Cause(
     "debugging_counts",
@@ -66,7 +71,7 @@ class Attempt:
         if written.actual.kind == "timed_out" and written.actual.cause:  # A deadlock, which no print causes.
             return written
         if written.actual.kind == "timed_out":
-            seconds = max(seconds * SHARE_FOR_A_SECOND_TRY, seconds - self.exercise.seconds)
+            seconds = max(seconds * SHARE_FOR_A_SECOND_TRY, seconds - self.exercise.seconds, 1.0)
         return self._settle(written, self._play(case, expected, seconds, revision=self.debugging.skipped))
 
     def retry(self, trial: Trial, revision: Revision, *, recorded_in_full: bool = False) -> Trial:
@@ -99,10 +104,22 @@ class Attempt:
         if outcome.kind == "raised":
             return self._settle_crash(written, plain)
         returned = [[form.shown for form in trial.actual.forms] for trial in (written, plain)]
-        if outcome.kind == "observed" or any(a != b for a, b in zip(*returned, strict=False)):
+        lasts = outcome.cause and LASTING_CHANGE.match(outcome.cause.id)
+        if self._has_a_failing_assert(written):
+            return written
+        if outcome.kind == "observed" or lasts or any(a != b for a, b in zip(*returned, strict=False)):
             return _blamed(written, CHANGES_THE_RESULT) if plain.passed else written
         self._has_run_as_written = True
         return plain
+
+    def _has_a_failing_assert(self, written: Trial) -> bool:
+        """The case may have caught its error, as one does that expects a ValueError."""
+        if not self.debugging.strict or written.actual.kind == "barred":
+            return False
+        again = self._play(
+            written.case, written.expected, self.exercise.seconds, revision=self.debugging.strict
+        )
+        return ASSERT_FAILED in again.actual.detail
 
     def _settle_crash(self, written: Trial, plain: Trial) -> Trial:
         lines = [line for place, line in written.actual.crashed_at if (place, line) in self.debugging.lines]

@@ -37,16 +37,20 @@ class Call:
         shown = (f"{a.name}={a.shown}" if a.keyword else a.shown for a in self.arguments)
         return f"{self.name}({', '.join(shown)})"
 
-    def as_cell(self) -> list[str]:
-        """Lines to paste: the arguments that can be written out, and the call if that is all of them."""
-        lines = [f"{a.name} = {a.literal}" for a in self.arguments if a.literal]
-        if lines and len(lines) == len(self.arguments):
+    def as_cell(self, *, is_class: bool) -> list[str]:
+        """A heading and lines to paste. For a class, the call is only that of its constructor."""
+        lines = [f"  {a.name} = {a.literal}" for a in self.arguments if a.literal]
+        if lines and len(lines) == len(self.arguments) and not is_class:
             names = (f"{a.name}={a.name}" if a.keyword else a.name for a in self.arguments)
-            return [*lines, f"{self.name}({', '.join(names)})"]
+            return ["To try this input in a cell:", *lines, f"  {self.name}({', '.join(names)})"]
         holds_the_data = any("[" in line for line in lines) and all(
             a.literal or a.is_object for a in self.arguments
         )
-        return lines if holds_the_data else []
+        return (
+            [f"The data that `{self.name}` was given, to paste into a cell:", *lines]
+            if holds_the_data
+            else []
+        )
 
 
 def record_call(
@@ -90,6 +94,7 @@ def _tensor_traits(x: Tensor) -> Iterator[str]:
         "is empty": not x.numel(),
         "has a dimension of size 1": 1 in x.shape,
         "has dimensions of different sizes": len(set(x.shape)) > 1,
+        "has more than one row": x.ndim > 1 and len(x) > 1,
         "is not contiguous": not x.is_contiguous(),
     }
     if x.is_cpu and not x.is_complex() and not x.is_quantized:
@@ -97,7 +102,7 @@ def _tensor_traits(x: Tensor) -> Iterator[str]:
         traits |= {
             "holds an infinity": bool(values.isinf().any()),
             "holds NaN": bool(values.isnan().any()),
-            "holds an exact zero": bool((values == 0).any()),
+            "holds an exact zero": x.is_floating_point() and bool((values == 0).any()),
             "holds negative values": bool((values < 0).any()),
             "holds equal values": len(values.unique()) < values.numel(),
             f"holds values beyond ±{LARGE}": bool((values.nan_to_num(0, 0, 0).abs() > LARGE).any()),

@@ -70,6 +70,14 @@ def first_difference(expected: Any, actual: Any, tolerance: float | None = None)
     return None
 
 
+def is_lost_in_tolerance(expected: Any, tolerance: float | None) -> bool:
+    """Whether these numbers are so small that zeros would pass for them."""
+    numbers = _as_tensor(expected)
+    return (
+        numbers is not None and bool(numbers.any()) and _equal(expected, torch.zeros_like(numbers), tolerance)
+    )
+
+
 def cannot_agree_by_chance(value: Any) -> bool:
     """Whether two different computations would hardly both give this, unlike zeros, NaN or a flag."""
     parts = [part.double().flatten() for leaf in leaves(value) if (part := _as_tensor(leaf)) is not None]

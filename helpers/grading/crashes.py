@@ -10,7 +10,7 @@ from types import FrameType
 from torch import Tensor
 
 from helpers.frames import is_learners, learner_lines, summarize
-from helpers.grading.debugging import called_name
+from helpers.grading.debugging_syntax import called_name
 from helpers.grading.edits import RETURNS_NONE
 from helpers.grading.known_errors import known_cause
 from helpers.grading.learner_code import functions_of, statement_at
@@ -140,4 +140,6 @@ class _CrashedLine:
     def _returns_none(self, call: ast.Call) -> bool:
         if called_name(call) != "sort":  # A tensor's `sort` has a result.
             return called_name(call) in RETURNS_NONE - {"reduce", "broadcast"}
-        return isinstance(self._variables.get(ast.unparse(call.func).removesuffix(".sort")), list)
+        owner = getattr(call.func, "value", call.func)
+        is_new_list = isinstance(owner, ast.List | ast.ListComp) or called_name(owner) == "list"
+        return is_new_list or isinstance(self._variables.get(ast.unparse(owner)), list)

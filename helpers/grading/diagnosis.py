@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from helpers.grading import known_errors
+from helpers.grading import edits, known_errors
 from helpers.grading.attempt import Attempt
 from helpers.grading.comparison import cannot_agree_by_chance, first_difference
 from helpers.grading.crashes import WRONG_SIGNATURE, looks_like_a_typo
@@ -33,7 +33,7 @@ def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple
         return _joined(isolated, seen) if seen and seen.id in SYMPTOMS else seen or isolated, True
     twins = _Twins(attempt.exercise.twins, trials, replay)
     if twin := twins.alike_throughout():
-        return _joined(twin.cause, locate_slip(attempt, trials, thorough=False)), True
+        return _joined(twin.cause, locate_slip(attempt, trials)), True
     calls = first.suspect_calls
     ignored = unused_argument(answer, reference, calls, only_objects=True)
     if in_signature := ignored or changed_signature(answer, reference, calls):
@@ -42,7 +42,7 @@ def diagnose(attempt: Attempt, trials: Sequence[Trial], replay: Replay) -> tuple
         return most_basic, True
 
     is_open = seen is None or seen.id in SYMPTOMS or first.actual.kind == "raised"
-    slip = locate_slip(attempt, trials, thorough=is_open)
+    slip = locate_slip(attempt, trials, edits.OF_ONE_TOKEN if is_open else edits.OF_GROUPING)
     if slip and seen and slip.id == seen.id:
         slip = None
     if not is_open:

@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
-from helpers.grading.debugging import called_name
+from helpers.grading.debugging_syntax import called_name
 
 RETURNS_NONE = {
     *("append", "extend", "insert", "reverse", "sort", "shuffle", "update", "clear"),
@@ -131,6 +131,16 @@ def _iterated_arguments(function: ast.FunctionDef) -> list[str]:
     return [argument.arg for argument in function.args.args if argument.arg in names - {"self"}]
 
 
+def _mask_of_integers(node: ast.AST) -> Iterator[Edit]:
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr in ("int", "long")
+    ):
+        message = f"{_quote(node)} holds integers, and as an index they are positions, not a mask. As bools,"
+        yield Edit(node.func, _with(node.func, attr="bool"), "mask_not_bool", message)
+
+
 def _object_is_repeated(node: ast.AST) -> Iterator[Edit]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         for items, count in ((node.left, node.right), (node.right, node.left)):
@@ -167,10 +177,20 @@ def _regroupings(node: ast.AST) -> Iterator[ast.expr]:
         case ast.IfExp(test, ast.BinOp(a, operator, b), c):
             yield ast.BinOp(a, operator, ast.IfExp(test, b, c))
     match node:
-        case ast.BinOp(a, first, ast.BinOp(b, second, c)):
+        case ast.BinOp(a, first, ast.BinOp(b, second, c) as product):
             yield ast.BinOp(ast.BinOp(a, first, b), second, c)
+            if isinstance(b, ast.BinOp):  # x - mean / deviation * weight
+                yield _joined_at_the_left(a, first, product)
+            if isinstance(a, ast.BinOp):  # y * p + 1 - y * q
+                yield ast.BinOp(a.left, a.op, _joined_at_the_left(a.right, first, product))
         case ast.BinOp(a, operator, ast.Call(func=ast.Attribute(value=b) as method) as call):
             yield _with(call, func=_with(method, value=ast.BinOp(a, operator, b)))
+
+
+def _joined_at_the_left(a: ast.expr, operator: ast.operator, chain: ast.expr) -> ast.expr:
+    if isinstance(chain, ast.BinOp) and isinstance(chain.op, ast.Mult | ast.Div):
+        return ast.BinOp(_joined_at_the_left(a, operator, chain.left), chain.op, chain.right)
+    return ast.BinOp(a, operator, chain)
 
 
 def _precedence(node: ast.AST) -> Iterator[Edit]:
@@ -297,8 +317,15 @@ def _indentation(node: ast.AST) -> Iterator[Edit]:
                 yield Edit(node, _with(node, body=moved), "indentation", message, after.lineno)
 
 
-OF_PYTHON: list[Rule] = [_none_is_used, _iterator_is_reused, _object_is_repeated, _result_is_dropped]
+OF_PYTHON: list[Rule] = [
+    _none_is_used,
+    _iterator_is_reused,
+    _object_is_repeated,
+    _result_is_dropped,
+    _mask_of_integers,
+]
 """Slips that can look like anything, and whose repair never makes a tensor larger."""
+OF_GROUPING: list[Rule] = [_precedence]
 OF_ONE_TOKEN: list[Rule] = [
     *(_needless_one, _boundary, _precedence, _dimension),
     *(_function, _operator, _missing_one, _indentation),

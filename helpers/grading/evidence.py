@@ -45,6 +45,6 @@ def leads_for(attempt: Attempt, trials: Sequence[Trial]) -> list[str]:
         new += [f"{name} is left out" for name in sorted(always - {a.name for a in call.arguments})]
         if fine and new:
             lines.append(f"Unlike in those, {'; '.join(new[:TRAITS_SHOWN])}.")
-    if (cell := call.as_cell()) and str(call) == again.actual.calls[again.failing_call]:
-        lines += ["To try this input in a cell:", *(f"  {line}" for line in cell)]
+    if str(call) == again.actual.calls[again.failing_call]:
+        lines += call.as_cell(is_class=isinstance(attempt.exercise.reference, type))
     return lines

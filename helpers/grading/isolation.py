@@ -38,6 +38,9 @@ def session_preserved(multithreaded: bool) -> Iterator[None]:
         restore.callback(torch.set_anomaly_enabled, torch.is_anomaly_enabled())
         # In torch 2.11, a failed export leaves one of these behind, and it breaks later graphs.
         restore.enter_context(mock.patch.dict(torch.nn.modules.module._global_buffer_registration_hooks))
+        # A kernel's `breakpoint()` does nothing unless JupyterLab's or VS Code's debugger is switched on.
+        if (debugpy := sys.modules.get("debugpy")) and not debugpy.is_client_connected():
+            restore.enter_context(mock.patch.object(sys, "breakpointhook", sys.__breakpointhook__))
         torch.set_default_dtype(torch.float32)
         torch.set_anomaly_enabled(False)
         # OpenMP's threads spin while they wait for each other, which on a busy machine is most of the time.

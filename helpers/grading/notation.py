@@ -41,8 +41,10 @@ def as_code(value: Any) -> str:
         return _sequence(value, as_code)
     if not isinstance(value, Tensor):
         return brief(value)
+    if value.layout != torch.strided or value.is_quantized:
+        return f"<{'quantized' if value.is_quantized else 'sparse'} tensor of shape {tuple(value.shape)}>"
     facts = [] if value.dtype in (torch.float32, torch.int64) else [str(value.dtype).removeprefix("torch.")]
-    if value.layout == torch.strided and (value.storage_offset() or not value.is_contiguous()):
+    if value.storage_offset() or not value.is_contiguous():
         facts.append(f"strides {value.stride()}, offset {value.storage_offset()}")
     if 0 < value.numel() <= VALUES_SHOWN and value.ndim <= 2 and not value.is_meta:
         return f"tensor({', '.join([brief(value.tolist()), *facts])})"

@@ -27,6 +27,7 @@ class Outcome:
     """The learner's lines in the traceback."""
     judged: bool = False
     """Whether the case itself held the answer to a rule, with `require`."""
+    used_answer: bool = False
     cpu_seconds: float = 0.0
     largest_input: int = 0
     """In elements."""

@@ -20,11 +20,13 @@ MOST_INPUT_ELEMENTS = 5000
 """An edit may broadcast a vector against itself, which must not exhaust the learner's memory."""
 
 
-def locate_slip(attempt: Attempt, trials: Sequence[Trial], *, thorough: bool) -> Cause | None:
-    """`thorough` also tries the many edits of one token."""
+def locate_slip(
+    attempt: Attempt, trials: Sequence[Trial], more_rules: Sequence[edits.Rule] = ()
+) -> Cause | None:
+    """Tries the slips of Python itself, and where the input is small, `more_rules` too."""
     first = next(trial for trial in trials if not trial.passed)
     others = [trial for trial in trials if trial is not first and trial.is_quick]
-    rules = edits.OF_PYTHON + edits.OF_ONE_TOKEN * (thorough and first.is_small(MOST_INPUT_ELEMENTS))
+    rules = [*edits.OF_PYTHON, *(more_rules if first.is_small(MOST_INPUT_ELEMENTS) else ())]
     spent, best, most_mended = 0.0, None, 0
 
     def passes(trial: Trial, revision: Revision) -> bool:

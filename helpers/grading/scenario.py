@@ -107,7 +107,8 @@ class Answer:
         self._contestant = contestant
         self._expected_forms = expected_forms
         self._watch = Watch(contestant.barred, trusted=contestant.trusted)
-        self.function = contestant.function
+        self._function = contestant.function
+        self.was_used = False
         self.calls: list[str] = []
         self.records: dict[int, Call] = {}
         self.largest_input = 0
@@ -117,6 +118,15 @@ class Answer:
         self.remarks: list[Callable[[], str]] = []
         self.suspicion: Cause | None = None
         self.used_global_generator = False
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        self.was_used = True
+        return self._function
+
+    @function.setter
+    def function(self, wrapped: Callable[..., Any]) -> None:
+        self._function = wrapped
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.catching((), *args, **kwargs)
@@ -160,7 +170,7 @@ class Answer:
 
     def run(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call something that runs the answer's code, such as `backward` on its result."""
-        if action is self.function and not (who := self._contestant).trusted:
+        if action is self._function and not (who := self._contestant).trusted:
             self.records[-1] = record_call(who.name, who.parameters, args, kwargs, in_full=False)
         with self.running():
             return action(*args, **kwargs)
@@ -233,6 +243,7 @@ def play(scenario: Callable[..., Any], contestant: Contestant, forms: Sequence[F
         notes=answer.notes,
         remarks=answer.remarks,
         judged=_judged.get(),
+        used_answer=answer.was_used,
         cpu_seconds=time.thread_time() - started,
         largest_input=max(answer.largest_input, draw.largest),
     )

@@ -29,11 +29,14 @@ class Opaque:
 
 
 def snapshot(value: Any) -> Any:
+    if isinstance(value, Tensor) and value.is_meta:
+        return Opaque("tensor with no data")
     if isinstance(value, Tensor):
-        copied = value.detach().clone()
+        copied = (value.dequantize() if value.is_quantized else value).detach().clone()
+        copied = copied if copied.layout == torch.strided else copied.to_dense()
         return torch.view_as_real(copied.resolve_conj()) if copied.is_complex() else copied
     if isinstance(value, np.ndarray):
-        is_numeric = value.dtype.kind in "biufc"
+        is_numeric = value.dtype.kind in "biufc" and not isinstance(value, np.ma.MaskedArray)
         native = value.astype(value.dtype.newbyteorder("="), order="C")
         return snapshot(torch.from_numpy(np.asarray(native)) if is_numeric else value.tolist())
     if isinstance(value, np.generic):

@@ -8,6 +8,7 @@ from typing import Any
 
 from helpers.frames import summarize
 from helpers.grading.attempt import Attempt
+from helpers.grading.comparison import is_lost_in_tolerance
 from helpers.grading.diagnosis import Replay, diagnose
 from helpers.grading.evidence import evidence_of, leads_for
 from helpers.grading.exercise import Case, Exercise, Twin
@@ -123,8 +124,8 @@ def _grade(attempt: Attempt, stage: Stage, seed: int, diagnosed: bool) -> Result
         )
     if not any(map(_could_fail, trials)):
         raise _CheckFaultError(
-            "No case observes anything, so any answer would pass. Have a case return what the answer "
-            "changes, or test it with `require`."
+            "No case observes anything of the answer, or only numbers within the `tolerance` of zero, so any "
+            "answer would pass. Have a case return what the answer computes or changes, or use `require`."
         )
     notes += tuple(filter(None, (remark() for trial in trials for remark in trial.actual.remarks)))
     return Result(exercise.name, "passed", "", None, "", *score, notes)
@@ -172,7 +173,8 @@ def _require_usable(case: Case, expected: Outcome) -> None:
 
 def _could_fail(trial: Trial) -> bool:
     observed = leaves(trial.expected.value) if trial.expected else ()
-    return trial.actual.judged or any(leaf is not None for leaf in observed)
+    telling = (leaf is not None and not is_lost_in_tolerance(leaf, trial.case.tolerance) for leaf in observed)
+    return trial.actual.used_answer and (trial.actual.judged or any(telling))
 
 
 def _body(function: Callable[..., Any]) -> object:

@@ -124,7 +124,13 @@ def test_a_teams_mark_goes_to_its_members_and_not_to_whoever_has_its_number(tmp_
     assert content == no_groups and "Red foxes has the number of Jo Doe" in remarks[0]
 
 
-@pytest.mark.parametrize("name", ["Jo Doe", "Participant", "Owls-Jo Doe"])
+@pytest.mark.parametrize(("one", "other"), [("Team 1.1", "Team 11"), ("C#", "C++"), ("🦉", "🦊")])
+def test_teams_that_differ_only_in_punctuation_stay_apart(tmp_path, one, other):
+    book = saved([[{"Owls": one, "Red foxes": other}.get(cell, cell) for cell in row] for row in TEAMS])
+    assert marks(fill(tmp_path, book, [graded(one, 4, "moodle", "9")])[0], 3) == ["8", "", ""]
+
+
+@pytest.mark.parametrize("name", ["Jo Doe", "Participant", "Night-owls-Jo Doe"])
 def test_moodles_names_for_one_student(tmp_path, name):
     assert marks(fill(tmp_path, saved(TEAMS), [graded(name, 4, "moodle", "4")])[0], 3) == ["8", "", ""]
 

@@ -25,6 +25,8 @@ WITH_MAGICS = [
     "%time a = 0",
     "%time b = 1 + \\\n    -1",
     "if True:\n    %time c = 0",
+    "if not torch:\n    !pip install nothing\n    %cd nowhere",
+    "pip install nothing",
     "%%capture\nd = 0",
     "%%writefile parts/deep/ops.py\ne = 0\n\n\ndef unused():\n    pass",
     "%%writefile -a parts/deep/ops.py\nf = 0",
@@ -116,8 +118,18 @@ def test_a_scratch_cell_does_not_undo_an_answer(mark, scratch):
         ),
         ([SOFTMAX, "ZERO = 0"], FULL),
         ([RIGHT.replace("    e =", "    import pdb; pdb.set_trace()\n    e =")], FULL),
+        ([RIGHT.replace("+ ZERO", "+ sum([])"), "sum = 3"], FULL),
+        ([f"{SOFTMAX}\nZERO = 0", "ZERO = 7"], FULL),
+        (["ZERO = 2", SOFTMAX, "ZERO = 0", "check(softmax)", "ZERO = 7"], FULL),
+        ([SOFTMAX, "if __name__ == '__main__':\n    ZERO = 0\n    print(check(softmax))"], FULL),
+        ([SOFTMAX, "def check(x): return x\nZERO = check(0)"], FULL),
+        (
+            [f"%%writefile m.py\n{GLOBAL_MAXIMUM}", "from m import softmax", f"%%writefile m.py\n{MODULE}"],
+            FULL,
+        ),
+        ([RIGHT, "import helpers, importlib\nimportlib.reload(helpers)"], FULL),
     ],
-    ids=["a later def", "a later name", "after the starter", "a global below", "pdb"],
+    ids=range(12),
 )
 def test_which_answer_counts(mark, cells, score):
     assert mark(notebook(SETUP, *OTHERS, *cells)).score == score
@@ -129,6 +141,7 @@ def test_which_answer_counts(mark, cells, score):
         ("from ops import softmax", {"ops.py": MODULE}),
         ("from ops import *", {"ops.py": "from more import softmax", "more.py": MODULE}),
         ("from parts.ops import softmax", {"parts/ops.py": MODULE}),
+        ("import importlib\nsoftmax = importlib.import_module('ops').softmax", {"ops.py": MODULE}),
         ("%run ops.py", {"ops.py": MODULE}),
     ],
 )
@@ -146,6 +159,16 @@ def test_a_module_is_found_under_the_name_that_canvas_or_moodle_gave_it(learner,
     }
     course("grade", zipped(learner / "class.zip", files), "--lab", "9")
     assert (learner / "grades" / "grades.csv").read_text().count(f",graded,{FULL},") == 2
+
+
+def test_a_file_that_the_code_reads_is_there_or_a_person_is_asked(mark):
+    lab = solved(softmax=f"ZERO = int(open('data/zero.txt').read())\n{SOFTMAX}")
+    assert mark(lab).status == "needs_review"
+    assert mark({"lab.ipynb": lab, "data/zero.txt": "0"}).score == FULL
+
+
+def test_a_file_with_a_single_answer_has_a_score(mark):
+    assert mark(notebook(SETUP, RIGHT, "check(softmax)")).score == 1
 
 
 def test_a_module_that_was_not_handed_in_goes_to_a_person(mark):

@@ -38,6 +38,12 @@ def filled(template, debugging):
         "print(values)",
         "print(f'{values=}')",
         "sys.stdout.write(str(values))",
+        "[print(row) for row in values]",
+        "count and print(values)",
+        "say = lambda *things: print(*things)\nsay(values)",
+        "for row in means:\n    if row.sum() > 0:\n        continue\n    print(row)",
+        "slow = torch.zeros(count)\nfor g in range(count):\n    slow[g] = (groups == g).sum()\nprint(slow)",
+        "groups = [int(group) for group in groups]\nprint(groups)",
         "logging.getLogger('mine').warning('got %s', values)",
         "log = logging.getLogger('mine')\nlog.error(f'{means}')",
         "for row in means:\n    print(row.sum().item())",
@@ -61,6 +67,9 @@ def test_debugging_is_no_loop(checked, debugging):
         "print(result - x.softmax(dim))",
         "assert torch.allclose(result, F.softmax(x, dim), atol=0.02)",
         "theirs = torch.softmax(x, dim)\ntorch.testing.assert_close(result, theirs, atol=0.02, rtol=0.02)",
+        "if not torch.allclose(result, x.softmax(dim), atol=0.02):\n    raise AssertionError('differs')",
+        "def agrees(a, b):\n    same = a.allclose(b)\n    print(same)\n    return same\n"
+        "agrees(result, x.softmax(dim))",
         "def show(t):\n    print(t)\nshow(x.softmax(dim))",
     ],
 )
@@ -127,6 +136,41 @@ def test_a_print_that_uses_up_a_generator_is_a_real_mistake(checked):
 def test_debugging_that_breaks_the_answer_is_named(checked, debugging, mistake):
     result = checked("softmax", filled(SOFTMAX, debugging))
     assert (result.status, result.mistake) == ("crashed", mistake)
+
+
+@pytest.mark.parametrize("then", ["", "raise ValueError"])
+def test_an_assert_in_place_of_a_raise_is_judged_as_written(checked, then):
+    result = checked(
+        "broadcast_shape",
+        f"""
+        def broadcast_shape(a, b):
+            a, b = (1,) * (len(b) - len(a)) + tuple(a), (1,) * (len(a) - len(b)) + tuple(b)
+            for m, n in zip(a, b):
+                assert m == n or 1 in (m, n)
+                if m != n and 1 not in (m, n): {then or "pass"}
+            return tuple(n if m == 1 else m for m, n in zip(a, b))
+        """,
+    )
+    assert not result.passed and "AssertionError" in result.feedback
+
+
+def test_a_print_that_changes_the_model_is_a_real_mistake(checked):
+    result = checked(
+        "evaluate",
+        """
+        @torch.no_grad()
+        def evaluate(model, loader, loss_fn):
+            mode, sums, n = model.training, torch.zeros(2, dtype=torch.float64), 0
+            model.eval()
+            for x, y in loader:
+                logits, n = model(x), n + len(y)
+                sums += torch.stack([loss_fn(logits, y) * len(y), (logits.argmax(1) == y).sum()])
+            model.train(mode)
+            print(model(torch.cat([x, x + 1])))
+            return tuple((sums / n).tolist())
+        """,
+    )
+    assert not result.passed
 
 
 def test_a_print_that_fails_only_on_an_empty_tensor_is_skipped_with_a_note(checked):

@@ -24,6 +24,8 @@ VALUES = {
     "array": lambda n: np.arange(3) * n,
     "reversed array": lambda n: (np.arange(3.0) * n)[::-1],
     "array of text": lambda n: np.array(["a" * n]),
+    "masked array": lambda n: np.ma.array([1, 2], mask=[n == 1, n == 2]),
+    "sparse": lambda n: (torch.eye(2) * n).to_sparse(),
     "numpy bool": lambda n: np.bool_(n == 1),
     "set": lambda n: {n, 9},
     "bytes": lambda n: b"a" * n,
@@ -82,6 +84,9 @@ PLAIN = "exercise.case('plain')(lambda answer, draw: answer(draw(3)))\n"
         ("return [x, (item for item in x)]", "", PLAIN, "a `generator`, which cannot be compared"),
         ("x.zero_()", "mutates=True", PLAIN, "any answer would pass"),
         ("return x", "compared=False", PLAIN, "any answer would pass"),
+        ("return x * 1e-7", "", PLAIN, "within the `tolerance` of zero"),
+        ("return x", "", PLAIN.replace("answer(draw(3))", "draw(3)"), "any answer would pass"),
+        ("return x.to('meta')", "", PLAIN, "`tensor with no data`, which cannot be compared"),
         ("return x", "", "", "no case"),
         ("return x", "", PLAIN.replace("'plain'", "'plain', cause='Why.'"), "can never be shown"),
         (
