@@ -36,7 +36,7 @@ class Originals:
         modules = {name: module for name, module in list(sys.modules.items()) if _matters(name)}
         owners: dict[str, Any] = {"torch.Tensor": torch.Tensor, **modules}
         for name, module in modules.items():
-            classes = (value for value in vars(module).values() if isinstance(value, type))
+            classes = (value for value in vars(module).values() if issubclass(type(value), type))
             owners |= {f"{name}.{c.__name__}": c for c in classes if c.__module__ == name != "builtins"}
         self._attributes = [(name, owner, dict(vars(owner))) for name, owner in owners.items()]
         self._exercises = [(exercise, _settings(exercise)) for exercise in exercises]
