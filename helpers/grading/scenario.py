@@ -128,6 +128,11 @@ class Answer:
     def function(self, wrapped: Callable[..., Any]) -> None:
         self._function = wrapped
 
+    @function.deleter
+    def function(self) -> None:
+        """This is how `mock.patch.object` takes its wrapper off."""
+        self._function = self._contestant.function
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.catching((), *args, **kwargs)
 

@@ -184,7 +184,7 @@ def unbroadcast_leading_only(grad, shape):
     return grad
 
 
-@wrong("unbroadcast", "stretched_axis")
+@wrong("unbroadcast", "drops_stretched_axes")
 def unbroadcast_no_keepdim(grad, shape):
     """Drops the axes of size 1."""
     return grad.sum(axes(grad, shape)) if axes(grad, shape) else grad
