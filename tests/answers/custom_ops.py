@@ -218,7 +218,7 @@ def kernel_in_backward(name, kernel):
     )
 
 
-@wrong("register_gate", "kernel_unused")
+@wrong("register_gate", "unused_argument")
 def own_arithmetic(name, kernel):
     return make(name, lambda g, u: (g.relu() ** 2 * u).contiguous())
 

@@ -83,7 +83,7 @@ def clears_afterwards(model, optimizer, loss_fn, micro_batches):
     return weighted_step(model, optimizer, loss_fn, micro_batches, lambda x: len(x) / samples)
 
 
-@wrong("accumulated_step", "uneven_sizes")
+@wrong("accumulated_step", "equal_weights")
 def usual_recipe(model, optimizer, loss_fn, micro_batches):
     optimizer.zero_grad()
     return weighted_step(model, optimizer, loss_fn, micro_batches, lambda x: 1 / len(micro_batches))
@@ -272,7 +272,7 @@ register(
     first=None,
     no_zero="old_gradients",
     zero_inside="clears_each_time",
-    by_count="uneven_sizes",
+    by_count="equal_weights",
     once="forwards_first",
     retain="retains_graph",
     tensor="returns_tensor",
