@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from helpers.workspace import material
+from helpers.workspace.delivery import material
 
 SIZES = (30, 300)
 SLIPS = [("keepdim=True", "keepdim=False"), (".mean()", ".sum()"), ("1 - ", "1 + "), ("amax", "amin")]

@@ -11,7 +11,7 @@ from typing import Any
 from helpers.checks import find_exercise
 from helpers.classroom import grade_file
 from helpers.grading import grade
-from helpers.workspace import material
+from helpers.workspace.delivery import material
 
 LABS = ("06_backprop_by_hand", "12_training_loop", "22_collectives")
 

@@ -14,10 +14,10 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
 
-from helpers import processes
 from helpers.checks import find_exercise, unavailable
-from helpers.classroom.limits import Limits, Watch
+from helpers.classroom.limits import BarredCallDetector, Limits
 from helpers.curriculum import chapter_of, chapters_with_labs, find_lab
+from helpers.execution import processes
 from helpers.grading import grade
 from tests import answers
 
@@ -76,10 +76,10 @@ def reference_source(name: str) -> str:
 
 @cache
 def known_answers(name: str) -> dict[str, Callable[..., Any]]:
-    """The answers in `tests/answers` and the check's twins, by labels that start with "right" or "wrong"."""
+    """The answers in `tests/answers` and the known mistakes, by labels that start with "right" or "wrong"."""
     import_module(f"tests.answers.{chapter_of(name).name}")
     right = [(answer.__name__, answer) for exercise, answer in answers.RIGHT if exercise == name]
-    wrong = [(twin.cause.id, twin.answer) for twin in find_exercise(name).twins]
+    wrong = [(mistake.cause.id, mistake.answer) for mistake in find_exercise(name).mistakes]
     wrong += [
         (getattr(a, "__name__", mistake), a) for exercise, a, mistake in answers.WRONG if exercise == name
     ]
@@ -153,7 +153,7 @@ class Grader:
     def grade(self, job: Job, seconds: float = LONGEST_CHECK_SECONDS) -> Verdict:
         self._child = self._child or processes.start(_serve, scratch=Path(self._scratch.name), name="grader")
         process, pipe = self._child
-        watch, start, reason = Watch(process, [], Limits(memory_mb=6000)), time.monotonic(), ""
+        watch, start, reason = BarredCallDetector(process, [], Limits(memory_mb=6000)), time.monotonic(), ""
         try:
             pipe.send(job)
             while not reason and not pipe.poll(0.5):

@@ -1,29 +1,27 @@
-"""Strides to Shards: what a notebook imports."""
+"""Strides to Shards: what a notebook imports.
+
+The modules beside this file are for lessons, and docs/architecture.md has a map of the packages.
+"""
 
 from typing import TYPE_CHECKING
 
-from helpers.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
-    from helpers.course_map import progress
-    from helpers.learner import check, hint, solution
+    from helpers.lesson_output import measured, must_raise
     from helpers.ranks import run_ranks
-    from helpers.showing import measured, must_raise
+    from helpers.workspace.course_map import progress
+    from helpers.workspace.lab import check, hint, solution
 
 __all__ = ["check", "hint", "measured", "must_raise", "progress", "run_ranks", "solution"]
 
 # Loaded on first use, so that `course status` and `course --help` do not wait for torch.
-__getattr__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    check="learner",
-    hint="learner",
-    solution="learner",
-    progress="course_map",
-    run_ranks="ranks",
-    measured="showing",
-    must_raise="showing",
+    submod_attrs={
+        "lesson_output": ["measured", "must_raise"],
+        "ranks": ["run_ranks"],
+        "workspace.course_map": ["progress"],
+        "workspace.lab": ["check", "hint", "solution"],
+    },
 )
-
-
-def __dir__() -> list[str]:
-    return __all__

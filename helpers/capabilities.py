@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 
-from helpers import records
-from helpers.frames import summarize
+from helpers.execution.tracebacks import summarize
 from helpers.tools import COMPILER, TOOLS, cpp_compiler
+from helpers.workspace import progress_file
 
 REINSTALL = "Run `python start.py` again, or `pip install -r requirements.txt`."
 
@@ -43,8 +43,8 @@ def _notebook_tools() -> str:
 
 
 def _progress() -> str:
-    path = records.location()
-    _, problem = records.statuses(path)
+    path = progress_file.location()
+    _, problem = progress_file.statuses(path)
     if problem:
         raise OSError(problem)
     tempfile.TemporaryFile(dir=next(folder for folder in path.parents if folder.exists())).close()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from helpers.showing import TERMINAL_STYLE
+from helpers.lesson_output import TERMINAL_STYLE
 
 STDERR = 2
 

@@ -58,6 +58,12 @@ def _regions(module: str) -> dict[str, str]:
     return {name: region.strip() for name, region in REGION.findall(source)}
 
 
+def material() -> Path:
+    """Where the course's own notebooks are: inside an installed wheel, or else in the checkout."""
+    packaged = PACKAGE / "material"
+    return packaged if packaged.is_dir() else PACKAGE.parent
+
+
 def chapters_with_labs() -> list[Chapter]:
     return [chapter for chapter in CHAPTERS if chapter.exercises]
 

@@ -11,7 +11,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from helpers.showing import measured
+from helpers.lesson_output import measured
 
 COMPILER = "compiler"
 

@@ -17,7 +17,9 @@ def learner(tmp_path, monkeypatch):
     """An empty folder as the current one, with recording on, and nothing shared with the real user."""
     for name in ("COURSE_PROGRESS", "COURSE_WORKSPACE", "JPY_SESSION_NAME"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("helpers.records.user_data_path", lambda *_, **__: tmp_path / "user data")
+    monkeypatch.setattr(
+        "helpers.workspace.progress_file.user_data_path", lambda *_, **__: tmp_path / "user data"
+    )
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user data"))
     folder = tmp_path / "my course é"
     folder.mkdir()

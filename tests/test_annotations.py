@@ -10,7 +10,7 @@ from jaxtyping import jaxtyped
 from helpers.checks import find_exercise, unavailable
 from helpers.curriculum import chapters_with_labs
 from helpers.grading import Prediction
-from helpers.grading.stage import Stage
+from helpers.grading.running.runner import CaseRunner
 
 CHAPTERS = [chapter for chapter in chapters_with_labs() if chapter.number >= 4]
 DTYPES = {"Float", "Float32", "Float16", "Float64", "Int", "Int64", "Int8", "UInt8", "Bool", "Shaped"}
@@ -57,8 +57,8 @@ def test_the_annotations_hold_on_every_case(name):
         return type_checked(reference)(*args, **kwargs)
 
     answer = checked if exercise.isolated else type_checked(reference)
-    with Stage(exercise, seed=0) as stage:
-        contestant = stage.contestant(answer, trusted=True)
-        outcomes = {case.title: stage.play(case, contestant, []) for case in exercise.cases}
+    with CaseRunner(exercise, seed=0) as runner:
+        implementation = runner.implementation(answer, trusted=True)
+        outcomes = {case.title: runner.run(case, implementation, []) for case in exercise.cases}
     # A rule may be broken, since beartype draws random numbers. But nothing may raise.
     assert {title: outcome.detail for title, outcome in outcomes.items() if outcome.kind == "raised"} == {}

@@ -218,7 +218,7 @@ def test_an_unknown_name_gets_a_suggestion():
 
 
 def test_hints_come_one_at_a_time(monkeypatch):
-    monkeypatch.setattr("helpers.learner._hints_taken", Counter())
+    monkeypatch.setattr("helpers.workspace.lab._hints_taken", Counter())
     assert [repr(hint(softmax)).count("Hint ") for _ in range(4)] == [1, 2, 3, 3]
     assert repr(solution(softmax)).startswith("def softmax(")
 

@@ -110,7 +110,9 @@ def test_a_right_answer_in_another_style_passes(name, answer):
     assert result.passed, result.feedback
 
 
-KNOWN = [(name, twin.answer, twin.cause.id) for name in NAMES for twin in find_exercise(name).twins]
+KNOWN = [
+    (name, mistake.answer, mistake.cause.id) for name in NAMES for mistake in find_exercise(name).mistakes
+]
 
 
 @pytest.mark.parametrize(

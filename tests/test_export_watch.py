@@ -6,7 +6,7 @@ from tests.conftest import run_python
 
 COLLECTED_AT_THE_START_OF_A_CALL = """
 import contextlib, gc, sys, types
-from helpers.checks.export.rig import exporting
+from helpers.checks.export.exporting import exporting
 
 left_by_an_export = {"__name__": "torch._dynamo.utils"}
 exec("class Garbage:\\n    def __del__(self): print('collected')", left_by_an_export)

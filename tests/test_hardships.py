@@ -13,7 +13,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from helpers.authoring import run_and_save
+from helpers.authoring.build import run_and_save
 from helpers.curriculum import CHAPTERS, START_HERE
 from helpers.data.fashion import DEBIAN
 from tests.conftest import ROOT, run_python
@@ -113,7 +113,7 @@ def test_a_notebook_runs_and_says_what_is_missing(home, key, name):
     if key in PARTS and not EVERYTHING:
         cells = [cell for cell in cells if any(text in cell.source for text in PARTS[key])]
     where = f"assert helpers.__file__.startswith({str(home)!r}) and start_method() == 'spawn'"
-    probe = f"import helpers\nfrom helpers.processes import start_method\n{where}"
+    probe = f"import helpers\nfrom helpers.execution.processes import start_method\n{where}"
     notebook.cells = [*cells, nbformat.v4.new_code_cell(probe)]
     for cell in notebook.cells:
         cell.metadata["tags"] = ["raises-exception"]  # so that one run shows every cell that fails

@@ -45,7 +45,9 @@ def fetch(url):
 
 
 def test_sync_check_and_start(installed, learner, tmp_path):
-    where = run_python("-c", "from helpers.workspace import material; print(material())", env=installed)
+    where = run_python(
+        "-c", "from helpers.workspace.delivery import material; print(material())", env=installed
+    )
     assert where.stdout.startswith(str(tmp_path / "site"))
     assert run_python("-m", "helpers", "sync", "here", env=installed).returncode == 0
     assert run_python("-m", "helpers", "check", f"here/solutions/{LAB}", env=installed).returncode == 0

@@ -5,9 +5,9 @@ from beartype import beartype
 from jaxtyping import Float, jaxtyped
 from torch import Tensor
 
+from helpers.authoring.starters import starter_source
 from helpers.checks import find_exercise
 from helpers.grading import Exercise, grade
-from helpers.stubs import starter_source
 
 
 def row_sums(x):

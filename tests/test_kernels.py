@@ -16,9 +16,9 @@ from triton.language.extra import libdevice  # noqa: E402
 from triton.runtime.jit import JITFunction  # noqa: E402
 
 from helpers import check  # noqa: E402
+from helpers.authoring.starters import starter_source  # noqa: E402
 from helpers.kernels import CompilerError, OutOfBoundsError, compile_for_gpu, interpreted  # noqa: E402
 from helpers.reference import triton as reference  # noqa: E402
-from helpers.stubs import starter_source  # noqa: E402
 from tests.conftest import ROOT, run_python  # noqa: E402
 
 

@@ -13,8 +13,8 @@ import torch
 import torch.distributed as dist
 
 from helpers import run_ranks
-from helpers.ranks import RankError, RankTimeoutError, whereabouts
-from helpers.ranks.shipping import pack, unpack
+from helpers.ranks import RankError, RankTimeoutError, stack_position
+from helpers.ranks.serialization import pack, unpack
 from tests.conftest import run_python
 
 pytestmark = pytest.mark.slow
@@ -206,5 +206,5 @@ def test_reading_a_position_keeps_no_tensor_alive(monkeypatch):
 
     (thread := threading.Thread(target=work)).start()
     entered.wait()
-    monkeypatch.setattr(whereabouts, "_operations_started", meanwhile)
-    assert whereabouts.position_of(thread.ident).source and alive[1] is False
+    monkeypatch.setattr(stack_position, "_operations_started", meanwhile)
+    assert stack_position.position_of(thread.ident).source and alive[1] is False

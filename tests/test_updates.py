@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import workspace
-from helpers.merging import merge
+from helpers.workspace.merging import merge
 from tests.conftest import ROOT
 
 LAB = "labs/09_losses.ipynb"

@@ -8,7 +8,7 @@ from torch import Tensor
 from helpers.checks.how import NO_AUTOGRAD
 from helpers.data import spiral
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.comparison import first_difference
+from helpers.grading.values.comparison import first_difference
 from helpers.reference import backprop_by_hand as reference
 
 EMPTY_SUM = "Given an empty list of axes, `sum` sums over all of them."

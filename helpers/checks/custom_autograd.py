@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_leaves
 
 from helpers.checks.how import NO_AUTOGRAD, require_no_loop
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.notation import brief
 from helpers.grading.probes import shares_storage
+from helpers.grading.values.formatting import brief
 from helpers.reference import custom_autograd as reference
 
 TUPLE_AS_TENSOR = "tuple|only integer tensors"

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Sampler, TensorDataset
 
-from helpers.checks.rig import FEATURES, Rig, make_loader, plain_step
 from helpers.checks.trained_models import accuracy_of, watching_training
+from helpers.checks.training_fixture import FEATURES, TrainingFixture, make_loader, plain_step
 from helpers.data import load_fashion_mnist, normalise
 from helpers.grading import Answer, Draw, Exercise, Prediction, require
 from helpers.reference import fashion_mnist as reference
@@ -58,12 +58,12 @@ for _count, (_key, (_, _mistake, _why)) in enumerate(zip(reference.layer_shapes(
     layer_shapes.item(_key, _mistake, partial(_shape_after, _count), _why)
 
 
-def _used_rig(**sgd_options: Any) -> Rig:
+def _used_fixture(**sgd_options: Any) -> TrainingFixture:
     """As a model is after some training and a validation."""
-    rig = Rig(**sgd_options)
-    rig.leave_old_gradients()
-    rig.model.eval()
-    return rig
+    fixture = TrainingFixture(**sgd_options)
+    fixture.leave_old_gradients()
+    fixture.model.eval()
+    return fixture
 
 
 USED_MODEL = (
@@ -96,11 +96,13 @@ class _Rotating(Sampler[int]):
         return 15
 
 
-def _overfit(answer: Answer, rig: Rig, loader: DataLoader, goal: float, max_steps: int) -> dict[str, Any]:
-    losses = answer(rig.model, loader, rig.optimizer, goal, max_steps)
-    rig.require_mode(training=True)
-    steps = sum(event.endswith("step") for event in rig.events)
-    rig.require_steps(answer, steps)
+def _overfit(
+    answer: Answer, fixture: TrainingFixture, loader: DataLoader, goal: float, max_steps: int
+) -> dict[str, Any]:
+    losses = answer(fixture.model, loader, fixture.optimizer, goal, max_steps)
+    fixture.require_mode(training=True)
+    steps = sum(event.endswith("step") for event in fixture.events)
+    fixture.require_steps(answer, steps)
     message = (
         f"You take {steps} optimizer step(s), and return {len(losses)} loss(es). Each step has one loss."
     )
@@ -109,13 +111,13 @@ def _overfit(answer: Answer, rig: Rig, loader: DataLoader, goal: float, max_step
         "The batch changes between steps. Fetch it once, before the loop: "
         "a shuffling loader starts anew each time."
     )
-    require(all(torch.equal(x, rig.inputs[0]) for x in rig.inputs), "changes_batch", message)
-    return {"losses": losses, **rig.changes()}
+    require(all(torch.equal(x, fixture.inputs[0]) for x in fixture.inputs), "changes_batch", message)
+    return {"losses": losses, **fixture.changes()}
 
 
 @overfit_one_batch.case("a goal that is never reached")
 def unreachable(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, Rig(), make_loader(draw, 15, 5), 0.0, 4)
+    return _overfit(answer, TrainingFixture(), make_loader(draw, 15, 5), 0.0, 4)
 
 
 @overfit_one_batch.case(
@@ -125,7 +127,7 @@ def unreachable(answer: Answer, draw: Draw) -> object:
     control=unreachable,
 )
 def reachable(answer: Answer, draw: Draw) -> object:
-    return [_overfit(answer, Rig(), make_loader(draw, 15, 5), goal, 40) for goal in (0.6, 9.0)]
+    return [_overfit(answer, TrainingFixture(), make_loader(draw, 15, 5), goal, 40) for goal in (0.6, 9.0)]
 
 
 @overfit_one_batch.case(
@@ -134,21 +136,21 @@ def reachable(answer: Answer, draw: Draw) -> object:
     control=reachable,
 )
 def stops_at_the_goal(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
+    fixture = TrainingFixture()
     # So sure of class 0 that the loss rounds to 0, though the gradient does not.
-    rig.model.get_parameter("3.bias").detach()[0] = 30
+    fixture.model.get_parameter("3.bias").detach()[0] = 30
     loader = DataLoader(TensorDataset(draw(5, FEATURES), torch.zeros(5, dtype=torch.int64)), 5)
-    return {"steps": len(answer(rig.model, loader, rig.optimizer, 0.0, 3))}
+    return {"steps": len(answer(fixture.model, loader, fixture.optimizer, 0.0, 3))}
 
 
 @overfit_one_batch.case("a loader that shuffles")
 def shuffling_loader(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, Rig(), make_loader(draw, 15, 5, sampler=_Rotating()), 0.0, 4)
+    return _overfit(answer, TrainingFixture(), make_loader(draw, 15, 5, sampler=_Rotating()), 0.0, 4)
 
 
 @overfit_one_batch.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=unreachable)
 def overfit_used_model(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, _used_rig(), make_loader(draw, 15, 5), 0.0, 3)
+    return _overfit(answer, _used_fixture(), make_loader(draw, 15, 5), 0.0, 3)
 
 
 @overfit_one_batch.case(
@@ -158,7 +160,7 @@ def overfit_used_model(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def single_step(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, Rig(), make_loader(draw, 15, 5), 0.0, 1)
+    return _overfit(answer, TrainingFixture(), make_loader(draw, 15, 5), 0.0, 1)
 
 
 @overfit_one_batch.case(
@@ -169,7 +171,7 @@ def single_step(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def overfit_one_sample(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, Rig(), make_loader(draw, 3, 1), 0.0, 2)
+    return _overfit(answer, TrainingFixture(), make_loader(draw, 3, 1), 0.0, 2)
 
 
 @overfit_one_batch.slips(
@@ -203,26 +205,28 @@ train_with_step_lr = Exercise(
 )
 
 
-def _schedule(answer: Answer, rig: Rig, loader: DataLoader, epochs: int, *decay: float) -> dict[str, Any]:
-    rates = answer(rig.model, loader, rig.optimizer, epochs, *decay)
-    rig.require_mode(training=True)
-    rig.require_steps(answer, epochs * len(loader))
-    return {"returned rates": rates, **rig.changes()}
+def _schedule(
+    answer: Answer, fixture: TrainingFixture, loader: DataLoader, epochs: int, *decay: float
+) -> dict[str, Any]:
+    rates = answer(fixture.model, loader, fixture.optimizer, epochs, *decay)
+    fixture.require_mode(training=True)
+    fixture.require_steps(answer, epochs * len(loader))
+    return {"returned rates": rates, **fixture.changes()}
 
 
 @train_with_step_lr.case("too few epochs for any decay")
 def no_decay(answer: Answer, draw: Draw) -> object:
-    return _schedule(answer, Rig(), make_loader(draw, 10, 5), 2, 30, 0.5)
+    return _schedule(answer, TrainingFixture(), make_loader(draw, 10, 5), 2, 30, 0.5)
 
 
 @train_with_step_lr.case("a decay every second epoch")
 def decay(answer: Answer, draw: Draw) -> object:
-    return _schedule(answer, Rig(), make_loader(draw, 15, 5), 5, 2, 0.4)
+    return _schedule(answer, TrainingFixture(), make_loader(draw, 15, 5), 5, 2, 0.4)
 
 
 @train_with_step_lr.case("a decay every epoch")
 def fast_decay(answer: Answer, draw: Draw) -> object:
-    return _schedule(answer, Rig(lr=0.2, momentum=0.9), make_loader(draw, 7, 5), 3, 1, 0.7)
+    return _schedule(answer, TrainingFixture(lr=0.2, momentum=0.9), make_loader(draw, 7, 5), 3, 1, 0.7)
 
 
 @train_with_step_lr.case(
@@ -232,14 +236,14 @@ def fast_decay(answer: Answer, draw: Draw) -> object:
     control=decay,
 )
 def changed_rate(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    rig.optimizer.param_groups[0]["lr"] = 0.3
-    return _schedule(answer, rig, make_loader(draw, 5, 5), 3, 2, 0.4)
+    fixture = TrainingFixture()
+    fixture.optimizer.param_groups[0]["lr"] = 0.3
+    return _schedule(answer, fixture, make_loader(draw, 5, 5), 3, 2, 0.4)
 
 
 @train_with_step_lr.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=no_decay)
 def schedule_used_model(answer: Answer, draw: Draw) -> object:
-    return _schedule(answer, _used_rig(), make_loader(draw, 10, 5), 2, 30, 0.5)
+    return _schedule(answer, _used_fixture(), make_loader(draw, 10, 5), 2, 30, 0.5)
 
 
 @train_with_step_lr.case(
@@ -250,7 +254,7 @@ def schedule_used_model(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def schedule_one_sample(answer: Answer, draw: Draw) -> object:
-    return _schedule(answer, Rig(), make_loader(draw, 6, 5), 1, 30, 0.5)
+    return _schedule(answer, TrainingFixture(), make_loader(draw, 6, 5), 1, 30, 0.5)
 
 
 @train_with_step_lr.slips(
@@ -314,32 +318,32 @@ clipped_epoch = Exercise(
 )
 
 
-def _clip(answer: Answer, rig: Rig, loader: DataLoader, max_norm: float) -> dict[str, Any]:
-    norms, share = answer(rig.model, loader, rig.optimizer, max_norm)
-    rig.require_mode(training=True)
-    rig.require_steps(answer, len(loader))
+def _clip(answer: Answer, fixture: TrainingFixture, loader: DataLoader, max_norm: float) -> dict[str, Any]:
+    norms, share = answer(fixture.model, loader, fixture.optimizer, max_norm)
+    fixture.require_mode(training=True)
+    fixture.require_steps(answer, len(loader))
     message = (
         "The share does not agree with your own norms. It is steps clipped over steps taken, from 0 to 1."
     )
     own = sum(norm > max_norm for norm in norms) / max(len(norms), 1)
     if abs(share - own) > 1e-6:
         answer.suspect("wrong_share", message)
-    return {"norms": norms, **rig.changes(), "share of steps clipped": share}
+    return {"norms": norms, **fixture.changes(), "share of steps clipped": share}
 
 
 @clipped_epoch.case("a limit that is never reached")
 def loose_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, Rig(), make_loader(draw, 15, 5), 1e3)
+    return _clip(answer, TrainingFixture(), make_loader(draw, 15, 5), 1e3)
 
 
 @clipped_epoch.case("a limit that every step exceeds")
 def tight_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, Rig(), make_loader(draw, 15, 5), 0.05)
+    return _clip(answer, TrainingFixture(), make_loader(draw, 15, 5), 0.05)
 
 
 @clipped_epoch.case("a limit that some steps exceed")
 def middling_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, Rig(), make_loader(draw, 33, 4), 0.6)
+    return _clip(answer, TrainingFixture(), make_loader(draw, 33, 4), 0.6)
 
 
 @clipped_epoch.case(
@@ -348,7 +352,7 @@ def middling_limit(answer: Answer, draw: Draw) -> object:
     control=middling_limit,
 )
 def counts_the_limit(answer: Answer, draw: Draw) -> object:
-    first, again, loader = Rig(), Rig(), make_loader(draw, 5, 5)
+    first, again, loader = TrainingFixture(), TrainingFixture(), make_loader(draw, 5, 5)
     again.model.load_state_dict(first.state())
     norms, _ = answer(first.model, loader, first.optimizer, 1e3)
     return {"share of steps clipped": answer(again.model, loader, again.optimizer, float(norms[0]))[1]}
@@ -356,7 +360,7 @@ def counts_the_limit(answer: Answer, draw: Draw) -> object:
 
 @clipped_epoch.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=tight_limit)
 def clip_used_model(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, _used_rig(), make_loader(draw, 10, 5), 0.05)
+    return _clip(answer, _used_fixture(), make_loader(draw, 10, 5), 0.05)
 
 
 @clipped_epoch.case(
@@ -367,7 +371,7 @@ def clip_used_model(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def clip_one_sample(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, Rig(), make_loader(draw, 6, 5), 0.05)
+    return _clip(answer, TrainingFixture(), make_loader(draw, 6, 5), 0.05)
 
 
 @clipped_epoch.slips(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from helpers.checks.rig import CLASSES, FEATURES, LossFn, Rig
+from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, TrainingFixture
 from helpers.grading import Answer, Bar, Draw, Exercise, Prediction, require
 from helpers.reference import mixed_precision as reference
 
@@ -499,11 +499,11 @@ def _amp(
     *,
     max_norm: float = NEVER,
     steps: int = 1,
-    rig: Rig | None = None,
+    fixture: TrainingFixture | None = None,
     loss_fn: LossFn = F.cross_entropy,
     **scaler_options: Any,
 ) -> dict[str, Any]:
-    rig = rig or Rig(lr=4.0)
+    fixture = fixture or TrainingFixture(lr=4.0)
     scaler = GradScaler("cpu", **{"init_scale": 256.0, **scaler_options})
     in_float32, losses, observed = [], [], dict[str, Any]()
 
@@ -515,14 +515,16 @@ def _amp(
 
     for step in range(1, steps + 1):
         x, y = 2 * draw(6, FEATURES), draw.integers(CLASSES, 6)
-        x = draw.integers(FEATURES, 6, 2) if isinstance(rig.model[0], nn.EmbeddingBag) else x
+        x = draw.integers(FEATURES, 6, 2) if isinstance(fixture.model[0], nn.EmbeddingBag) else x
         scale = scaler.get_scale()
-        loss = answer(rig.model, rig.optimizer, scaler, watched_loss, x, y, max_norm)
-        _require_autocast(rig)
+        loss = answer(fixture.model, fixture.optimizer, scaler, watched_loss, x, y, max_norm)
+        _require_autocast(fixture)
         require(in_float32, "ignores_loss_fn", "The `loss_fn` that you are given is never called.")
         message = "The loss is computed in float16, outside autocast. Inside it, losses run in float32."
         require(all(in_float32), "loss_outside_autocast", message)
-        require("backward" in rig.events, "no_backward", "No backward pass runs, so there are no gradients.")
+        require(
+            "backward" in fixture.events, "no_backward", "No backward pass runs, so there are no gradients."
+        )
         message = (
             "`scaler.update()` is not called after the step, so the scale never adapts and the "
             "next step fails."
@@ -537,17 +539,17 @@ def _amp(
             loss * scaler.get_scale(), losses[-1] * scale, rel_tol=1e-3
         )
         require(not stale, "divides_by_new_scale", message)
-        observed[f"step {step}"] = {**rig.changes(), "scale": scaler.get_scale(), "returned loss": loss}
+        observed[f"step {step}"] = {**fixture.changes(), "scale": scaler.get_scale(), "returned loss": loss}
     message = "The optimizer steps more than once in a call. `scaler.step` does it for you."
-    require(sum(event.endswith("step") for event in rig.events) <= steps, "steps_twice", message)
+    require(sum(event.endswith("step") for event in fixture.events) <= steps, "steps_twice", message)
     return observed
 
 
-def _require_autocast(rig: Rig) -> None:
-    dtypes = {forward.dtype for forward in rig.forwards}
+def _require_autocast(fixture: TrainingFixture) -> None:
+    dtypes = {forward.dtype for forward in fixture.forwards}
     require(dtypes, "no_forward", "The model was never called.")
     message = "The model's parameters must stay float32. Autocast makes its own 16-bit copies."
-    require(all(p.dtype == torch.float32 for p in rig.model.parameters()), "casts_model", message)
+    require(all(p.dtype == torch.float32 for p in fixture.model.parameters()), "casts_model", message)
     message = "The forward pass runs in bfloat16, the CPU's default for autocast. Ask for float16."
     require(torch.bfloat16 not in dtypes, "bfloat16", message)
     message = "The forward pass runs in float32. It must be inside an autocast for the device type of `x`."
@@ -587,9 +589,9 @@ def wrong_clipping(answer: Answer, draw: Draw) -> object:
     tolerance=FLOAT16_ROUNDING,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
-    rig = Rig(lr=4.0)
-    rig.leave_old_gradients(20.0)
-    return _amp(answer, draw, rig=rig)
+    fixture = TrainingFixture(lr=4.0)
+    fixture.leave_old_gradients(20.0)
+    return _amp(answer, draw, fixture=fixture)
 
 
 @amp_step.case(
@@ -603,7 +605,7 @@ def underflow(answer: Answer, draw: Draw) -> object:
     def tiny_loss(output: Tensor, y: Tensor) -> Tensor:
         return F.cross_entropy(output, y) * 2.0**-26
 
-    return _amp(answer, draw, rig=Rig(lr=2.0**28), loss_fn=tiny_loss, init_scale=2.0**34)
+    return _amp(answer, draw, fixture=TrainingFixture(lr=2.0**28), loss_fn=tiny_loss, init_scale=2.0**34)
 
 
 @amp_step.case(
@@ -615,7 +617,7 @@ def underflow(answer: Answer, draw: Draw) -> object:
     tolerance=FLOAT16_ROUNDING,
 )
 def mishandles_overflow(answer: Answer, draw: Draw) -> object:
-    return _amp(answer, draw, max_norm=1.0, rig=Rig(weight_decay=0.1), init_scale=2.0**30)
+    return _amp(answer, draw, max_norm=1.0, fixture=TrainingFixture(weight_decay=0.1), init_scale=2.0**30)
 
 
 @amp_step.case(
@@ -627,7 +629,7 @@ def mishandles_overflow(answer: Answer, draw: Draw) -> object:
 )
 def recovery(answer: Answer, draw: Draw) -> object:
     options: dict[str, Any] = {"init_scale": 2.0**30, "backoff_factor": 2.0**-22, "growth_interval": 2}
-    return _amp(answer, draw, max_norm=0.2, steps=4, rig=Rig(momentum=0.9), **options)
+    return _amp(answer, draw, max_norm=0.2, steps=4, fixture=TrainingFixture(momentum=0.9), **options)
 
 
 @amp_step.case(
@@ -639,7 +641,7 @@ def recovery(answer: Answer, draw: Draw) -> object:
     tolerance=FLOAT16_ROUNDING,
 )
 def casts_input(answer: Answer, draw: Draw) -> object:
-    return _amp(answer, draw, rig=Rig(tokens=True))
+    return _amp(answer, draw, fixture=TrainingFixture(tokens=True))
 
 
 class _OnAnotherDevice(Tensor):
@@ -655,18 +657,18 @@ class _AutocastRequestedError(Exception):
 
 @amp_step.case("data on another device")
 def another_device(answer: Answer, draw: Draw) -> str:
-    rig, requested = Rig(), []
+    fixture, requested = TrainingFixture(), []
 
     def note(_: object, device_type: str, *args: Any, **kwargs: Any) -> None:
         requested.append(device_type)
         raise _AutocastRequestedError
 
     x, y = (tensor.as_subclass(_OnAnotherDevice) for tensor in (draw(6, FEATURES), draw.integers(CLASSES, 6)))
-    for parameter in rig.model.parameters():
+    for parameter in fixture.model.parameters():
         parameter.__class__ = _OnAnotherDevice  # type: ignore[assignment]
     # The pretence cannot survive real work, so any error means only that nothing was learned.
     with mock.patch.object(torch.autocast, "__init__", note), contextlib.suppress(Exception):
-        answer.function(rig.model, rig.optimizer, GradScaler("cpu"), F.cross_entropy, x, y, 1.0)
+        answer.function(fixture.model, fixture.optimizer, GradScaler("cpu"), F.cross_entropy, x, y, 1.0)
     message = "You ask for autocast on the CPU even when `x` is on a GPU. Take the device type from `x`."
     require("cpu" not in requested, "fixed_device", message)
     return "follows the data"

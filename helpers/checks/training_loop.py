@@ -8,11 +8,11 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, StepLR
 from torch.utils.data import DataLoader, TensorDataset
 
-from helpers.checks.rig import CLASSES, FEATURES, LossFn, Rig, make_loader
 from helpers.checks.trained_models import accuracy_of, watching_training
+from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, TrainingFixture, make_loader
 from helpers.data import spiral
 from helpers.grading import Answer, Draw, Exercise, Prediction, require
-from helpers.grading.comparison import first_difference
+from helpers.grading.values.comparison import first_difference
 from helpers.reference import training_loop as reference
 
 loop_outcomes = Prediction(
@@ -29,18 +29,18 @@ loop_outcomes = Prediction(
 
 def _changes_after(order: str) -> dict[str, Tensor]:
     torch.default_generator.manual_seed(0)
-    rig = Rig()
+    fixture = TrainingFixture()
     for x, y in make_loader(Draw(0), 12, 4):
         for line in order.split():
             if line == "forward":
-                loss = F.cross_entropy(rig.model(x), y)
+                loss = F.cross_entropy(fixture.model(x), y)
             elif line == "backward":
                 loss.backward()
             elif line == "clip":
-                nn.utils.clip_grad_norm_(rig.model.parameters(), 0.1)
+                nn.utils.clip_grad_norm_(fixture.model.parameters(), 0.1)
             else:
-                {"zero": rig.optimizer.zero_grad, "step": rig.optimizer.step}[line]()
-    return rig.changes()
+                {"zero": fixture.optimizer.zero_grad, "step": fixture.optimizer.step}[line]()
+    return fixture.changes()
 
 
 def _outcome(order: str) -> str:
@@ -105,16 +105,18 @@ train_one_epoch = Exercise(
 )
 
 
-def _train(answer: Answer, rig: Rig, loader: DataLoader, loss_fn: LossFn = F.cross_entropy) -> dict[str, Any]:
-    loss = answer(rig.model, loader, loss_fn, rig.optimizer)
-    rig.require_mode(training=True)
-    rig.require_steps(answer, len(loader))
-    return {**rig.changes(), "returned loss": loss}
+def _train(
+    answer: Answer, fixture: TrainingFixture, loader: DataLoader, loss_fn: LossFn = F.cross_entropy
+) -> dict[str, Any]:
+    loss = answer(fixture.model, loader, loss_fn, fixture.optimizer)
+    fixture.require_mode(training=True)
+    fixture.require_steps(answer, len(loader))
+    return {**fixture.changes(), "returned loss": loss}
 
 
 @train_one_epoch.case("a single batch")
 def single_batch(answer: Answer, draw: Draw) -> object:
-    return _train(answer, Rig(), make_loader(draw, 5, 5))
+    return _train(answer, TrainingFixture(), make_loader(draw, 5, 5))
 
 
 @train_one_epoch.case(
@@ -124,7 +126,7 @@ def single_batch(answer: Answer, draw: Draw) -> object:
     control=single_batch,
 )
 def equal_batches(answer: Answer, draw: Draw) -> object:
-    return _train(answer, Rig(), make_loader(draw, 15, 5))
+    return _train(answer, TrainingFixture(), make_loader(draw, 15, 5))
 
 
 @train_one_epoch.case(
@@ -134,7 +136,7 @@ def equal_batches(answer: Answer, draw: Draw) -> object:
     control=equal_batches,
 )
 def uneven_batches(answer: Answer, draw: Draw) -> object:
-    return _train(answer, Rig(), make_loader(draw, 12, 5))
+    return _train(answer, TrainingFixture(), make_loader(draw, 12, 5))
 
 
 @train_one_epoch.case(
@@ -145,7 +147,7 @@ def uneven_batches(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def batch_of_one(answer: Answer, draw: Draw) -> object:
-    return _train(answer, Rig(), make_loader(draw, 6, 5))
+    return _train(answer, TrainingFixture(), make_loader(draw, 6, 5))
 
 
 @train_one_epoch.case(
@@ -155,17 +157,17 @@ def batch_of_one(answer: Answer, draw: Draw) -> object:
     control=equal_batches,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    rig.leave_old_gradients()
-    return _train(answer, rig, make_loader(draw, 10, 5))
+    fixture = TrainingFixture()
+    fixture.leave_old_gradients()
+    return _train(answer, fixture, make_loader(draw, 10, 5))
 
 
 @train_one_epoch.case("a model that arrives in eval mode, wholly or in part")
 def arrives_in_eval(answer: Answer, draw: Draw) -> object:
-    wholly, partly = Rig(), Rig()
+    wholly, partly = TrainingFixture(), TrainingFixture()
     wholly.model.eval()
     partly.model[-2].eval()
-    return [_train(answer, rig, make_loader(draw, 10, 5)) for rig in (wholly, partly)]
+    return [_train(answer, fixture, make_loader(draw, 10, 5)) for fixture in (wholly, partly)]
 
 
 @train_one_epoch.case(
@@ -177,7 +179,7 @@ def arrives_in_eval(answer: Answer, draw: Draw) -> object:
 )
 def other_loss(answer: Answer, draw: Draw) -> object:
     regression = TensorDataset(draw(12, FEATURES), 9 * draw(12, CLASSES))
-    return _train(answer, Rig(lr=0.05), DataLoader(regression, 5), F.mse_loss)
+    return _train(answer, TrainingFixture(lr=0.05), DataLoader(regression, 5), F.mse_loss)
 
 
 @train_one_epoch.case(
@@ -188,7 +190,7 @@ def other_loss(answer: Answer, draw: Draw) -> object:
 )
 def token_inputs(answer: Answer, draw: Draw) -> object:
     tokens = TensorDataset(draw.integers(FEATURES, 12, 2), draw.integers(CLASSES, 12))
-    return _train(answer, Rig(tokens=True), DataLoader(tokens, 5))
+    return _train(answer, TrainingFixture(tokens=True), DataLoader(tokens, 5))
 
 
 @train_one_epoch.case(
@@ -198,9 +200,12 @@ def token_inputs(answer: Answer, draw: Draw) -> object:
     control=uneven_batches,
 )
 def stateful(answer: Answer, draw: Draw) -> object:
-    rig, loader = Rig(batch_norm=True, lr=0.1, momentum=0.9, weight_decay=0.1), make_loader(draw, 13, 5)
-    losses = [answer(rig.model, loader, F.cross_entropy, rig.optimizer) for _ in range(2)]
-    return {**rig.changes(), "returned losses": losses}
+    fixture, loader = (
+        TrainingFixture(batch_norm=True, lr=0.1, momentum=0.9, weight_decay=0.1),
+        make_loader(draw, 13, 5),
+    )
+    losses = [answer(fixture.model, loader, F.cross_entropy, fixture.optimizer) for _ in range(2)]
+    return {**fixture.changes(), "returned losses": losses}
 
 
 @train_one_epoch.case(
@@ -215,7 +220,7 @@ def partial_loader(answer: Answer, draw: Draw) -> object:
         make_loader(draw, 12, 5, drop_last=True),
         make_loader(draw, 12, 5, sampler=[9, 2, 7, 0, 4, 11, 5]),
     )
-    return [_train(answer, Rig(), loader) for loader in loaders]
+    return [_train(answer, TrainingFixture(), loader) for loader in loaders]
 
 
 MEAN_SLIPS = {
@@ -292,44 +297,48 @@ evaluate = Exercise(
 )
 
 
-def _mostly_right(draw: Draw, rig: Rig, samples: int, **options: Any) -> DataLoader:
+def _mostly_right(draw: Draw, fixture: TrainingFixture, samples: int, **options: Any) -> DataLoader:
     """Batches of 5, whose accuracies differ from each other under every seed."""
     x = 3 * draw(samples, FEATURES)
     with torch.no_grad():
-        predictions = rig.model.eval()(x).argmax(-1)
-    rig.model.train()
-    rig.forwards.clear()
+        predictions = fixture.model.eval()(x).argmax(-1)
+    fixture.model.train()
+    fixture.forwards.clear()
     wrong = torch.tensor([0, 1, 0, 0, 0, 1, 0, 2, 0, 0, 1, 2, 1, 0, 2])[:samples]
     return DataLoader(TensorDataset(x, (predictions + wrong) % CLASSES), 5, **options)
 
 
 def _evaluate(
-    answer: Answer, rig: Rig, loader: DataLoader, loss_fn: LossFn = F.cross_entropy
+    answer: Answer, fixture: TrainingFixture, loader: DataLoader, loss_fn: LossFn = F.cross_entropy
 ) -> dict[str, float]:
     def condition() -> list[object]:
         return [
-            rig.state(),
-            [(p.requires_grad, p.grad is None or p.grad.clone()) for p in rig.model.parameters()],
+            fixture.state(),
+            [(p.requires_grad, p.grad is None or p.grad.clone()) for p in fixture.model.parameters()],
         ]
 
-    was_training, before = rig.model.training, condition()
-    loss, accuracy = answer(rig.model, loader, loss_fn)
-    rig.require_mode(training=False)
+    was_training, before = fixture.model.training, condition()
+    loss, accuracy = answer(fixture.model, loader, loss_fn)
+    fixture.require_mode(training=False)
     message = (
         "The forward pass records a graph that nobody will use. `model.eval()` does not switch that off."
     )
-    require(not any(forward.recorded for forward in rig.forwards), "records_graph", message)
+    require(not any(forward.recorded for forward in fixture.forwards), "records_graph", message)
     mode = "training" if was_training else "eval"
     message = (
         "Assigning to `model.training` does not reach the layers, which stay in the other mode. "
         "See `train(flag)`."
     )
-    require(not rig.model.training == was_training != rig.model[-2].training, "only_restores_flag", message)
+    require(
+        not fixture.model.training == was_training != fixture.model[-2].training,
+        "only_restores_flag",
+        message,
+    )
     message = (
         f"The model arrived in {mode} mode, and you do not leave it so. Put back the mode that you found."
     )
     require(
-        all(m.training == was_training for m in rig.model.modules()), f"{mode}_mode_not_restored", message
+        all(m.training == was_training for m in fixture.model.modules()), f"{mode}_mode_not_restored", message
     )
     message = "You change the model: a parameter, a buffer, a gradient or a `requires_grad` flag."
     require(not first_difference(before, condition(), tolerance=0.0), "changes_model", message)
@@ -338,8 +347,8 @@ def _evaluate(
 
 @evaluate.case("a single batch")
 def one_batch(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 5))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 5))
 
 
 @evaluate.case(
@@ -348,8 +357,8 @@ def one_batch(answer: Answer, draw: Draw) -> object:
     control=one_batch,
 )
 def several_batches(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 15))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 15))
 
 
 @evaluate.case(
@@ -359,8 +368,8 @@ def several_batches(answer: Answer, draw: Draw) -> object:
     control=several_batches,
 )
 def short_batch(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 12))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 12))
 
 
 @evaluate.case(
@@ -371,23 +380,23 @@ def short_batch(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def lone_sample(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 6))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 6))
 
 
 @evaluate.case("a model in eval mode, with batch norm, gradients and a frozen layer")
 def delicate_model(answer: Answer, draw: Draw) -> object:
-    rig = Rig(batch_norm=True)
-    loader = _mostly_right(draw, rig, 12)
-    rig.leave_old_gradients()
-    rig.model.eval()[0].requires_grad_(False)
-    return _evaluate(answer, rig, loader)
+    fixture = TrainingFixture(batch_norm=True)
+    loader = _mostly_right(draw, fixture, 12)
+    fixture.leave_old_gradients()
+    fixture.model.eval()[0].requires_grad_(False)
+    return _evaluate(answer, fixture, loader)
 
 
 @evaluate.case("a model in training mode, with batch norm")
 def training_batch_norm(answer: Answer, draw: Draw) -> object:
-    rig = Rig(batch_norm=True)
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 12))
+    fixture = TrainingFixture(batch_norm=True)
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 12))
 
 
 @evaluate.case(
@@ -398,8 +407,10 @@ def training_batch_norm(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def given_loss(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 12), lambda out, y: F.multi_margin_loss(out, y))
+    fixture = TrainingFixture()
+    return _evaluate(
+        answer, fixture, _mostly_right(draw, fixture, 12), lambda out, y: F.multi_margin_loss(out, y)
+    )
 
 
 @evaluate.case(
@@ -409,8 +420,8 @@ def given_loss(answer: Answer, draw: Draw) -> object:
     control=short_batch,
 )
 def dropped_batch(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 12, drop_last=True))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 12, drop_last=True))
 
 
 @evaluate.case(
@@ -420,8 +431,8 @@ def dropped_batch(answer: Answer, draw: Draw) -> object:
     control=short_batch,
 )
 def sampled(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    return _evaluate(answer, rig, _mostly_right(draw, rig, 12, sampler=[9, 2, 7, 0, 4, 11, 5]))
+    fixture = TrainingFixture()
+    return _evaluate(answer, fixture, _mostly_right(draw, fixture, 12, sampler=[9, 2, 7, 0, 4, 11, 5]))
 
 
 @evaluate.slips(
@@ -514,23 +525,25 @@ def given(
 def _fit(
     answer: Answer, draw: Draw, *, batches: int, epochs: int, max_norm: float, training: bool = True
 ) -> dict[str, Any]:
-    rig = Rig()
-    rig.model.train(training)
-    rig.leave_old_gradients()
-    scheduler = StepLR(rig.optimizer, step_size=1, gamma=0.5)
+    fixture = TrainingFixture()
+    fixture.model.train(training)
+    fixture.leave_old_gradients()
+    scheduler = StepLR(fixture.optimizer, step_size=1, gamma=0.5)
     validation = draw(7, FEATURES), draw.integers(CLASSES, 7)
     loader = make_loader(draw, 5 * batches, 5)
-    history = answer(rig.model, loader, validation, rig.optimizer, scheduler, epochs, max_norm)
-    rig.require_steps(answer, batches * epochs)
+    history = answer(fixture.model, loader, validation, fixture.optimizer, scheduler, epochs, max_norm)
+    fixture.require_steps(answer, batches * epochs)
     message = f"The scheduler took {scheduler.last_epoch} step(s) in {epochs} epoch(s). One per epoch is due."
     require(scheduler.last_epoch in (epochs - 1, epochs), "scheduler_step_count", message)
     message = "Some training steps run in eval mode. Every epoch must begin by switching to training mode."
-    require(all(f.training for f in rig.forwards if f.recorded), "stays_in_eval_mode", message)
+    require(all(f.training for f in fixture.forwards if f.recorded), "stays_in_eval_mode", message)
     message = "Validation must run in eval mode, and record no graph."
     require(
-        sum(not (f.training or f.recorded) for f in rig.forwards) >= epochs, "validates_in_training", message
+        sum(not (f.training or f.recorded) for f in fixture.forwards) >= epochs,
+        "validates_in_training",
+        message,
     )
-    return {**rig.changes(), "validation losses": history}
+    return {**fixture.changes(), "validation losses": history}
 
 
 @fit.case("one batch, one epoch, and a limit that is never reached")

@@ -10,9 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from helpers import workspace
-from helpers.curriculum import Chapter
-from helpers.frames import summarize
+from helpers.curriculum import Chapter, material
+from helpers.execution.tracebacks import summarize
 
 if TYPE_CHECKING:
     from helpers.grading import Exercise
@@ -57,7 +56,7 @@ class Assignment:
         # From solutions/, because in a checkout the file in labs/ may be the learner's own.
         if self.chapter is None:
             return []
-        cells = json.loads((workspace.material() / "solutions" / self.chapter.filename).read_bytes())["cells"]
+        cells = json.loads((material() / "solutions" / self.chapter.filename).read_bytes())["cells"]
         return [{**cell, "outputs": []} for cell in cells if cell["cell_type"] == "code"]
 
 
@@ -87,10 +86,10 @@ def make_assignment(chapter: Chapter | None, private_file: Path | None) -> Assig
         if not result.passed:
             reason = "\n".join(filter(None, [result.explanation, result.evidence]))
             raise AssignmentError(f"`{name}` in {private_file} does not pass its own reference.\n{reason}")
-        for twin in exercise.twins:
-            if grade(exercise, twin.answer, diagnosed=False).passed:
+        for mistake in exercise.mistakes:
+            if grade(exercise, mistake.answer, diagnosed=False).passed:
                 raise AssignmentError(
-                    f"`{name}` in {private_file} accepts its own mistake `{twin.cause.id}`, whose message "
+                    f"`{name}` in {private_file} accepts its own mistake `{mistake.cause.id}`, whose message "
                     "can therefore never be shown. Add a case that the mistake fails."
                 )
     return Assignment(chapter, private_file.resolve(), tuple(exercises), source)

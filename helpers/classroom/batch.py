@@ -15,7 +15,7 @@ from helpers.classroom import pages
 from helpers.classroom.collection import Student
 from helpers.classroom.marking import PENDING, Grade, Marker
 from helpers.classroom.results_folder import STORE
-from helpers.files import write_atomically
+from helpers.data.atomic_write import write_atomically
 
 SAVE_EVERY_SECONDS = 2.0
 COLUMNS = ["student", "file", "status", "score", "max_score", "notes"]

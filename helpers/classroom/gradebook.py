@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from helpers.classroom.collection import NAMELESS, Student
+from helpers.classroom.csv_file import Sheet
 from helpers.classroom.marking import Grade
-from helpers.classroom.sheet import Sheet
 from helpers.curriculum import Chapter
 
 MOST_BYTES = 50 * 2**20

@@ -12,15 +12,14 @@ from typing import Any
 import typer
 from packaging.requirements import Requirement
 
-from helpers import workspace
 from helpers.checks import find_exercise
 from helpers.classroom.assignment import Assignment, make_assignment
 from helpers.classroom.collection import Student, files_in
 from helpers.classroom.limits import Limits
 from helpers.classroom.marking import Grade, Marker
 from helpers.classroom.preparation import CANNOT_CONFINE, sandbox_for
-from helpers.curriculum import PACKAGE, find_lab
-from helpers.files import write_atomically
+from helpers.curriculum import PACKAGE, find_lab, material
+from helpers.data.atomic_write import write_atomically
 from helpers.tools import COMPILER, TOOLS
 
 PRIVATE = "private_exercises.py"
@@ -98,7 +97,7 @@ def _course_files(assignment: Assignment) -> dict[str, Path]:
     }
     if assignment.chapter:
         solution = f"solutions/{assignment.chapter.filename}"
-        files[f"helpers/material/{solution}"] = workspace.material() / solution
+        files[f"helpers/material/{solution}"] = material() / solution
     return files | ({PRIVATE: assignment.private_file} if assignment.private_file else {})
 
 

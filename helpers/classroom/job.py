@@ -26,10 +26,3 @@ class Job:
 def send(pipe: Connection, kind: str, value: object = None) -> None:
     """As JSON, since the parent would run whatever a pickle from this process told it to."""
     pipe.send_bytes(json.dumps([kind, value]).encode())
-
-
-def do(pipe: Connection, job: Job) -> None:
-    """The child's entry, which keeps torch out of the parent."""
-    from helpers.classroom import session
-
-    session.run(pipe, job)

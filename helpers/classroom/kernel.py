@@ -16,8 +16,8 @@ from typing import Any
 from helpers.classroom.cells import AT_A_CHECK, DEFINITIONS, LEARNER_VERBS, Cell, names_defined, statements
 from helpers.classroom.job import Job, Place, send
 from helpers.classroom.shell import Shell
-from helpers.frames import summarize
-from helpers.grading.learner_code import functions_of, names_in
+from helpers.execution.tracebacks import summarize
+from helpers.grading.source.learner_code import functions_of, names_in
 
 MOST_STATES = 3
 

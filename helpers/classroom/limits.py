@@ -9,9 +9,9 @@ from pathlib import Path
 
 import psutil
 
-from helpers import processes
+from helpers.execution import processes
 
-REHEARSAL_SECONDS = 90
+REFERENCE_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Limits:
     output_mb: int = 1
 
     def for_exercise(self, own_seconds: float) -> float:
-        return self.exercise_seconds or own_seconds + REHEARSAL_SECONDS
+        return self.exercise_seconds or own_seconds + REFERENCE_SECONDS
 
 
 class Watch:

@@ -6,15 +6,15 @@ from functools import cached_property
 
 from helpers.classroom.assignment import Assignment
 from helpers.classroom.collection import Item, Student, beside, data_beside, lab_files
+from helpers.classroom.job_lock import JobLock
 from helpers.classroom.limits import Limits
 from helpers.classroom.results_folder import Store
 from helpers.classroom.runner import LabReport, StoppedError, grade_submission
 from helpers.classroom.submission import Submission, SubmissionError, parse_submission
-from helpers.classroom.turns import Turns
-from helpers.frames import summarize
+from helpers.execution.tracebacks import summarize
+from helpers.execution.work_limit import machine_is_quiet
 from helpers.grading import Result
 from helpers.sandbox import Sandbox
-from helpers.work_limit import machine_is_quiet
 
 GRADED, NEEDS_REVIEW, PENDING = "graded", "needs_review", "pending"
 MOST_CANDIDATES = 4
@@ -45,7 +45,7 @@ class Marker:
     threads: int | None = None
     store: Store | None = None
     stop: threading.Event = field(default_factory=threading.Event)
-    turns: Turns = field(default_factory=Turns)
+    lock: JobLock = field(default_factory=JobLock)
 
     def mark(self, student: Student) -> Grade:
         try:
@@ -119,7 +119,7 @@ class Marker:
     @cached_property
     def _starters(self) -> LabReport:
         """The cases that a repair's broken code passes earn nothing."""
-        with self.turns.shared():
+        with self.lock.shared():
             nothing = Submission(self.assignment, [])
             report = grade_submission(
                 nothing, self.sandbox, Limits(), self.threads, self.stop, of_starters=True
@@ -133,11 +133,11 @@ class Marker:
     def _report(self, submission: Submission) -> LabReport:
         if self.store and (stored := self.store.load(submission)):
             return stored
-        with self.turns.shared():
+        with self.lock.shared():
             report = grade_submission(submission, self.sandbox, self.limits, self.threads, self.stop)
         is_certain = not report.lost_to_time
         if not is_certain:
-            with self.turns.alone():
+            with self.lock.alone():
                 was_quiet = machine_is_quiet()
                 report = grade_submission(submission, self.sandbox, self.limits, self.threads, self.stop)
                 is_certain = not report.lost_to_time or (was_quiet and machine_is_quiet())

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from helpers.frames import is_learners
+from helpers.execution.tracebacks import is_learners
 from helpers.grading import Exercise
-from helpers.grading.comparison import first_difference
+from helpers.grading.values.comparison import first_difference
 
 FOUNDATIONS = {"builtins", "sys", "math", "numbers", "operator", "dataclasses", "json", "numpy", "random"}
 PRIVATE_PARTS_OF_TORCH = {"torch._C", "torch._tensor", "torch.utils._pytree", "torch.utils._python_dispatch"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from helpers.classroom.assignment import Assignment, AssignmentError
-from helpers.data.policy import cache_root
+from helpers.data.downloads import cache_root
 from helpers.sandbox import Sandbox, choose_sandbox, unconfined
 
 CANNOT_CONFINE = (
@@ -29,7 +29,7 @@ def sandbox_for(assignment: Assignment, allow_read: Sequence[Path] = (), *, conf
 def preloaded_for(assignment: Assignment) -> list[str]:
     checks = [f"helpers.checks.{assignment.chapter.name}"] if assignment.chapter else []
     # In an empty home folder, matplotlib would list the system's fonts again for every student.
-    return ["helpers.classroom.session", "helpers.learner", "matplotlib.font_manager", *checks]
+    return ["helpers.classroom.session", "helpers.workspace.lab", "matplotlib.font_manager", *checks]
 
 
 def _fetch_data(assignment: Assignment) -> dict[str, str]:

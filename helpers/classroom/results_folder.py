@@ -13,7 +13,7 @@ from helpers.classroom.limits import Limits
 from helpers.classroom.runner import LabReport
 from helpers.classroom.submission import Submission, SubmissionError
 from helpers.curriculum import PACKAGE, chapters_with_labs
-from helpers.files import write_atomically
+from helpers.data.atomic_write import write_atomically
 from helpers.grading import Result
 from helpers.sandbox import Sandbox
 from helpers.sandbox.allowed import package_folders

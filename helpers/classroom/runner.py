@@ -9,16 +9,17 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from helpers import processes
-from helpers.classroom.job import Job, Place, do
+from helpers.classroom.child import run_job
+from helpers.classroom.job import Job, Place
 from helpers.classroom.limits import Limits, Watch
 from helpers.classroom.preparation import preloaded_for, sandbox_for
 from helpers.classroom.submission import Submission, SubmissionError, read_submission
 from helpers.curriculum import Chapter
+from helpers.execution import processes
+from helpers.execution.work_limit import MachineBusyError, WorkLimit
 from helpers.grading import Result
 from helpers.sandbox import Sandbox
 from helpers.sandbox.sandbox import OUTPUT
-from helpers.work_limit import MachineBusyError, WorkLimit
 
 START_SECONDS = 180.0
 POLL_SECONDS = 0.1
@@ -137,7 +138,7 @@ class _Attempt:
     def run(self, scratch: Path) -> tuple[Place | str | None, str]:
         """Returns the last step announced, and what went wrong in it, if anything."""
         preload = preloaded_for(self._job.submission.assignment)
-        process, pipe = self._job.sandbox.start(do, self._job, scratch=scratch, preload=preload)
+        process, pipe = self._job.sandbox.start(run_job, self._job, scratch=scratch, preload=preload)
         watch = Watch(process, [scratch / f"{OUTPUT}.out", scratch / f"{OUTPUT}.err"], self._limits)
         try:
             fate = self._follow(pipe, watch, process)

@@ -12,7 +12,7 @@ from typing import Any
 
 from bs4 import UnicodeDammit
 
-from helpers.classroom import salvage
+from helpers.classroom import damaged_files
 from helpers.classroom.assignment import Assignment
 from helpers.classroom.cells import Cell, code_of, names_defined, names_imported, rejoined
 from helpers.classroom.exports import cells_of_export
@@ -97,10 +97,10 @@ def _parse(name: str, content: bytes, assignment: Assignment | None, beside: Bes
     notes = [f"The file is not UTF-8, and was read as {encoding}."] * (not encoding.startswith("utf-8"))
     if not text.strip():
         raise SubmissionError(f"{name} is empty.")
-    found, damage = _code_cells(name, salvage.one_side(text, 1))
+    found, damage = _code_cells(name, damaged_files.one_side(text, 1))
     if sum(len(source) for source, _ in found) > MOST_CODE_BYTES:
         raise SubmissionError(f"{name} holds more than {MOST_CODE_BYTES >> 20} MB of code.")
-    translated = [plain_python(salvage.one_side(source, 1)) for source, _ in found]
+    translated = [plain_python(damaged_files.one_side(source, 1)) for source, _ in found]
     code = "\n".join(part for cell in translated for part in (cell.source, *cell.written))
     modules = _own_modules(name, code, beside)
     defined = names_defined("\n".join([code, *modules.values()]))
@@ -115,8 +115,11 @@ def _parse(name: str, content: bytes, assignment: Assignment | None, beside: Bes
         (notes if exercises <= defined else doubts).append(note)
     else:
         doubts += _never_delivered(assignment.chapter, text, code, defined)
-    if salvage.has_conflict(text) or any(salvage.has_conflict(source) for source, _ in found):
-        other = [salvage.one_side(source, 2) for source, _ in _code_cells(name, salvage.one_side(text, 2))[0]]
+    if damaged_files.has_conflict(text) or any(damaged_files.has_conflict(source) for source, _ in found):
+        other = [
+            damaged_files.one_side(source, 2)
+            for source, _ in _code_cells(name, damaged_files.one_side(text, 2))[0]
+        ]
         if [code_of(plain_python(source).source) for source in other] == [
             code_of(t.source) for t in translated
         ]:
@@ -196,8 +199,8 @@ def _code_cells(name: str, text: str) -> tuple[list[tuple[str, bool]], str]:
         try:
             cells = json.loads(text, strict=False)["cells"]
         except json.JSONDecodeError as error:
-            cells, damage = salvage.whole_cells(text), f"line {error.lineno}: {error.msg}"
-            damage = "it holds Git conflict markers" if salvage.has_conflict(text) else damage
+            cells, damage = damaged_files.whole_cells(text), f"line {error.lineno}: {error.msg}"
+            damage = "it holds Git conflict markers" if damaged_files.has_conflict(text) else damage
         code = [cell for cell in cells if isinstance(cell, dict) and cell.get("cell_type") == "code"]
         return [(_source(cell), "'demonstration'" in str(cell.get("metadata"))) for cell in code], damage
     except (KeyError, TypeError, RecursionError) as error:

@@ -1,8 +1,11 @@
-"""The course's data. README.md in this folder gives each set's source and licence."""
+"""The course's data sets and weights, and how they are cached. README.md here gives each one's source.
+
+May import `gpt` and `lesson_output`.
+"""
 
 from typing import TYPE_CHECKING
 
-from helpers.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from helpers.data.cnn import load_cnn
@@ -27,18 +30,13 @@ __all__ = [
 ]
 
 # Loaded on first use, so that the parent of a grading run can find the cache without importing torch.
-__getattr__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    load_cnn="cnn",
-    CLASS_NAMES="fashion",
-    FashionMNIST="fashion",
-    load_fashion_mnist="fashion",
-    normalise="fashion",
-    distilgpt2_folder="pretrained",
-    resnet18_file="pretrained",
-    REVIEWS_CSV="small",
-    load_moby_dick="small",
-    load_reviews="small",
-    spiral="small",
-    train_small_gpt="small_gpt",
+    submod_attrs={
+        "cnn": ["load_cnn"],
+        "fashion": ["CLASS_NAMES", "FashionMNIST", "load_fashion_mnist", "normalise"],
+        "pretrained": ["distilgpt2_folder", "resnet18_file"],
+        "small": ["REVIEWS_CSV", "load_moby_dick", "load_reviews", "spiral"],
+        "small_gpt": ["train_small_gpt"],
+    },
 )

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helpers.data.policy import cache_root, data_policy
-from helpers.files import write_atomically
-from helpers.showing import measured
+from helpers.data.atomic_write import write_atomically
+from helpers.data.downloads import cache_root, data_policy
+from helpers.lesson_output import measured
 
 CLASS_NAMES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
 MEAN, STD = 0.2860, 0.3530

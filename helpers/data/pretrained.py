@@ -9,9 +9,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from helpers.data.policy import cache_root, data_policy
-from helpers.files import write_atomically
-from helpers.showing import measured
+from helpers.data.atomic_write import write_atomically
+from helpers.data.downloads import cache_root, data_policy
+from helpers.lesson_output import measured
 
 RESNET18 = "timm/resnet18.a1_in1k"
 CACHED_NAME = "resnet18.a1_in1k.safetensors"

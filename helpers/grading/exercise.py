@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from helpers.grading.bars import Bar
+from helpers.grading.barred_calls import Bar
 from helpers.grading.result import Cause
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +25,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Twin:
+class Mistake:
     """A wrong answer with one known mistake."""
 
     cause: Cause
@@ -72,7 +72,7 @@ class Exercise:
         self.debugging_counts = debugging_counts
         self.multithreaded = multithreaded
         self.cases: list[Case] = []
-        self.twins: list[Twin] = []
+        self.mistakes: list[Mistake] = []
         self.broken: Callable[..., Any] | None = None
         self.given = "the broken code"
 
@@ -103,8 +103,35 @@ class Exercise:
 
         return add
 
+    def edge_case(
+        self,
+        title: str,
+        *,
+        control: Callable[..., Any] | None = None,
+        explains_crash: bool = False,
+        tolerance: float | None = None,
+        ranks: int = 0,
+    ) -> Callable[[F], F]:
+        """Add a case that differs from its control in one respect. Its docstring is its `cause`."""
+
+        def add(scenario: F) -> F:
+            if not (cause := " ".join((scenario.__doc__ or "").split())):
+                raise ValueError(
+                    f"The edge case `{scenario.__name__}` needs a docstring: the feedback on it."
+                )
+            return self.case(
+                title,
+                cause=cause,
+                control=control,
+                explains_crash=explains_crash,
+                tolerance=tolerance,
+                ranks=ranks,
+            )(scenario)
+
+        return add
+
     def flaw(self) -> str | None:
-        """Why these cases cannot serve, as far as that is known without playing them."""
+        """Why these cases cannot serve, as far as that is known without running them."""
         if not self.cases:
             return "It has no case, so any answer would pass."
         for case in self.cases:
@@ -118,19 +145,21 @@ class Exercise:
         return None
 
     def mistake(self, message: str) -> Callable[[F], F]:
-        """Add a wrong twin. Its name is the mistake's id."""
+        """Add an implementation with one known mistake. Its name is the mistake's id."""
 
-        def add(twin: F) -> F:
-            self.twins.append(Twin(Cause(twin.__name__, message), twin))
-            return twin
+        def add(mistake: F) -> F:
+            self.mistakes.append(Mistake(Cause(mistake.__name__, message), mistake))
+            return mistake
 
         return add
 
     def slips(self, **messages: str) -> Callable[[F], F]:
-        """Add one twin per keyword, from a function that takes the slip to make as its first argument."""
+        """Add one known mistake per keyword, from a function that takes the mistake's id first."""
 
         def add(slipped: F) -> F:
-            self.twins += [Twin(Cause(slip, text), partial(slipped, slip)) for slip, text in messages.items()]
+            self.mistakes += [
+                Mistake(Cause(slip, text), partial(slipped, slip)) for slip, text in messages.items()
+            ]
             return slipped
 
         return add

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.frames import is_learners, quote_line
-from helpers.grading.scenario import Answer, require
+from helpers.execution.tracebacks import is_learners, quote_line
+from helpers.grading.running.answer import Answer, require
 
 # The operations whose tensors must be alike on all ranks, and the argument that holds them.
 ALIKE = {"allreduce": 0, "broadcast": 0, "reduce": 0, "allgather": 1, "allgather_base": 1}
@@ -77,7 +77,7 @@ def in_lockstep(
     """Call the answer on every rank. Where the ranks' collectives would not match, end the case at once.
 
     An exception in `errors` comes back as from `Answer.catching`. Sends, receives and the collectives of
-    smaller groups are not compared, so a hang among those is left to the stage's patience.
+    smaller groups are not compared, so a hang among those is left to the runner's time limit.
     """
     function: Callable[..., Any] = answer.function
 

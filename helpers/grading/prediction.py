@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from helpers.grading.exercise import Case, Exercise
-from helpers.grading.scenario import Answer, Draw, require
+from helpers.grading.running.answer import Answer, Draw, require
 
 
 class Prediction(Exercise):

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.grading.scenario import Answer, require
+from helpers.grading.running.answer import Answer, require
 
 # Kept for the life of the rank, because gloo cancels a transfer whose request is dropped.
 _ledgers: list["Ledger"] = []

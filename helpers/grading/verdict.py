@@ -1,4 +1,4 @@
-"""Grade an answer: play every case, compare, diagnose, and write the feedback."""
+"""Grade an answer: run every case, compare, diagnose, and write the feedback."""
 
 import ast
 import inspect
@@ -6,28 +6,28 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from helpers.frames import summarize
-from helpers.grading.attempt import Attempt
-from helpers.grading.comparison import is_lost_in_tolerance
-from helpers.grading.diagnosis import Replay, diagnose
-from helpers.grading.evidence import evidence_of, leads_for
-from helpers.grading.exercise import Case, Exercise, Twin
-from helpers.grading.isolation import session_preserved, without_callers_modes
-from helpers.grading.learner_code import uncompiled
-from helpers.grading.outcome import Outcome
-from helpers.grading.patterns import observe
+from helpers.execution.tracebacks import summarize
+from helpers.execution.work_limit import MachineBusyError
+from helpers.grading.diagnosis.causes import RunMistake, diagnose
+from helpers.grading.diagnosis.evidence import evidence_of, leads_for
+from helpers.grading.diagnosis.patterns import observe
+from helpers.grading.exercise import Case, Exercise, Mistake
 from helpers.grading.result import Result, Status
-from helpers.grading.snapshots import Opaque, leaves
-from helpers.grading.stage import Stage
-from helpers.grading.trial import Trial
-from helpers.work_limit import MachineBusyError
+from helpers.grading.running.attempt import Attempt
+from helpers.grading.running.case_result import CaseResult
+from helpers.grading.running.isolation import session_preserved, without_callers_modes
+from helpers.grading.running.outcome import Outcome
+from helpers.grading.running.runner import CaseRunner
+from helpers.grading.source.learner_code import uncompiled
+from helpers.grading.values.comparison import is_lost_in_tolerance
+from helpers.grading.values.snapshots import Opaque, leaves
 
 STATUSES: dict[str, Status] = {"raised": "crashed", "timed_out": "timed_out"}
 UNFINISHED = "Your answer did not finish. It needs far more work than the reference, or it never ends."
 COMPILED = "Your answer uses `torch.compile`. Take that off for the check: it can hide what went wrong."
 
-# What the reference and the twins do with a case and a seed never changes.
-_rehearsed: dict[tuple[Case, Twin | None, int], Outcome] = {}
+# What the reference and the known mistakes do with a case and a seed never changes.
+_trusted_outcomes: dict[tuple[Case, Mistake | None, int], Outcome] = {}
 
 
 class _CheckFaultError(Exception):
@@ -65,9 +65,9 @@ def _guarded(exercise: Exercise, answer: Callable[..., Any], seed: int, diagnose
         with (
             session_preserved(exercise.multithreaded),
             without_callers_modes(),
-            Stage(exercise, seed) as stage,
+            CaseRunner(exercise, seed) as runner,
         ):
-            return _grade(Attempt(exercise, answer, stage), stage, seed, diagnosed)
+            return _grade(Attempt(exercise, answer, runner), runner, seed, diagnosed)
     except (MachineBusyError, _NoVerdictError) as error:
         return Result(exercise.name, "unavailable", str(error))
     except Exception as error:
@@ -76,76 +76,78 @@ def _guarded(exercise: Exercise, answer: Callable[..., Any], seed: int, diagnose
         return Result(exercise.name, "unavailable", message, evidence=reason)
 
 
-def _grade(attempt: Attempt, stage: Stage, seed: int, diagnosed: bool) -> Result:
+def _grade(attempt: Attempt, runner: CaseRunner, seed: int, diagnosed: bool) -> Result:
     exercise = attempt.exercise
 
-    def rehearse(twin: Twin | None, case: Case) -> Outcome:
-        if (case, twin, seed) not in _rehearsed:
-            forms = rehearse(None, case).forms if twin and exercise.compared else []
-            contestant = stage.contestant(twin.answer if twin else exercise.reference, trusted=True)
-            outcome = stage.play(case, contestant, forms)
-            if twin is None:
+    def trusted_outcome(mistake: Mistake | None, case: Case) -> Outcome:
+        if (case, mistake, seed) not in _trusted_outcomes:
+            return_types = trusted_outcome(None, case).return_types if mistake and exercise.compared else []
+            implementation = runner.implementation(
+                mistake.answer if mistake else exercise.reference, trusted=True
+            )
+            outcome = runner.run(case, implementation, return_types)
+            if mistake is None:
                 _require_usable(case, outcome)
-            _rehearsed[case, twin, seed] = outcome
-        return _rehearsed[case, twin, seed]
+            _trusted_outcomes[case, mistake, seed] = outcome
+        return _trusted_outcomes[case, mistake, seed]
 
-    trials: list[Trial] = []
+    results: list[CaseResult] = []
     for case in exercise.cases:
-        trial = attempt.play(case, rehearse(None, case) if exercise.compared else None)
-        actual = trial.actual
+        result = attempt.run(case, trusted_outcome(None, case) if exercise.compared else None)
+        actual = result.actual
         _require_available(actual)
-        if actual.kind == "not_attempted" and not trials:
+        if actual.kind == "not_attempted" and not results:
             return Result(exercise.name, "not_attempted")
         if actual.kind == "not_attempted":
             unwritten = Outcome("raised", detail="  NotImplementedError: this part is still to be written")
-            trial = Trial(case, trial.expected, unwritten)
+            result = CaseResult(case, result.expected, unwritten)
         if actual.kind == "barred" and actual.cause:
             return Result(exercise.name, "wrong", actual.cause.message, actual.cause.id)
         if actual.kind == "fault":
-            if all(trial.passed for trial in trials):
+            if all(result.passed for result in results):
                 raise _CheckFaultError(f"In the case '{case.title}':\n{actual.detail}")
             break
-        trials.append(trial)
-        if not diagnosed and not trial.passed:
+        results.append(result)
+        if not diagnosed and not result.passed:
             break
-        if actual.kind == "timed_out" or (case.ranks and trial.actual.kind == "raised"):
+        if actual.kind == "timed_out" or (case.ranks and result.actual.kind == "raised"):
             break
 
-    notes = (*dict.fromkeys(attempt.notes), *(note for trial in trials for note in trial.actual.notes))
-    score = (sum(trial.passed for trial in trials), len(exercise.cases))
-    if first := next((trial for trial in trials if not trial.passed), None):
+    notes = (*dict.fromkeys(attempt.notes), *(note for result in results for note in result.actual.notes))
+    score = (sum(result.passed for result in results), len(exercise.cases))
+    if first := next((result for result in results if not result.passed), None):
         status = STATUSES.get(first.actual.kind, "wrong")
         if not diagnosed:
             return Result(exercise.name, status, "", None, evidence_of(first), *score, notes)
         notes += (COMPILED,) * (attempt.compiles and status != "wrong")
-        passed = tuple(position for position, trial in enumerate(trials) if trial.passed)
+        passed = tuple(position for position, result in enumerate(results) if result.passed)
         return Result(
-            exercise.name, status, *_explain(attempt, trials, first, rehearse), *score, notes, passed
+            exercise.name, status, *_explain(attempt, results, first, trusted_outcome), *score, notes, passed
         )
-    if not any(map(_could_fail, trials)):
+    if not any(map(_could_fail, results)):
         raise _CheckFaultError(
             "No case observes anything of the answer, or only numbers within the `tolerance` of zero, so any "
             "answer would pass. Have a case return what the answer computes or changes, or use `require`."
         )
-    notes += tuple(filter(None, (remark() for trial in trials for remark in trial.actual.remarks)))
+    notes += tuple(filter(None, (remark() for result in results for remark in result.actual.remarks)))
     return Result(exercise.name, "passed", "", None, "", *score, notes)
 
 
 def _explain(
-    attempt: Attempt, trials: Sequence[Trial], first: Trial, replay: Replay
+    attempt: Attempt, results: Sequence[CaseResult], first: CaseResult, run_mistake: RunMistake
 ) -> tuple[str, str | None, str]:
     """The explanation, the mistake's id, and the evidence."""
     cause, is_settled = (
-        (first.actual.cause, True) if first.is_explained else diagnose(attempt, trials, replay)
+        (first.actual.cause, True) if first.is_explained else diagnose(attempt, results, run_mistake)
     )
-    leads = [] if cause and is_settled else leads_for(attempt, trials)
+    leads = [] if cause and is_settled else leads_for(attempt, results)
     evidence = "\n".join([evidence_of(first), *leads])
     if cause:
         return cause.message, cause.id, evidence
     if first.actual.kind == "timed_out":
         return UNFINISHED, None, evidence
     fails = "raises an error" if first.actual.kind == "raised" else "gives another result than expected"
-    so_far = "" if first is trials[0] else "passes the plainer cases, but "
+    so_far = "" if first is results[0] else "passes the plainer cases, but "
     observation = observe(first.difference) if first.difference else ""
     return (
         f"Your answer {so_far}{fails} in this case: {first.case.title}. {observation}".strip(),
@@ -171,10 +173,12 @@ def _require_usable(case: Case, expected: Outcome) -> None:
         )
 
 
-def _could_fail(trial: Trial) -> bool:
-    observed = leaves(trial.expected.value) if trial.expected else ()
-    telling = (leaf is not None and not is_lost_in_tolerance(leaf, trial.case.tolerance) for leaf in observed)
-    return trial.actual.used_answer and (trial.actual.judged or any(telling))
+def _could_fail(result: CaseResult) -> bool:
+    observed = leaves(result.expected.value) if result.expected else ()
+    telling = (
+        leaf is not None and not is_lost_in_tolerance(leaf, result.case.tolerance) for leaf in observed
+    )
+    return result.actual.used_answer and (result.actual.judged or any(telling))
 
 
 def _body(function: Callable[..., Any]) -> object:

@@ -1,8 +1,11 @@
-"""Run Triton kernels with no GPU: in its interpreter, with bounds checks, or as far as its compiler."""
+"""Run Triton kernels with no GPU: in its interpreter, with bounds checks, or as far as its compiler.
+
+May import `tools`.
+"""
 
 from typing import TYPE_CHECKING
 
-from helpers.lazy import lazy_names
+import lazy_loader
 
 if TYPE_CHECKING:
     from helpers.kernels.compiler import CompilerError, compile_for_gpu
@@ -12,11 +15,11 @@ if TYPE_CHECKING:
 __all__ = ["CompilerError", "OutOfBoundsError", "compile_for_gpu", "interpret_on_cpu", "interpreted"]
 
 # Loaded on first use: the compiler's process should not wait for torch, and `absent` must not need Triton.
-__getattr__ = lazy_names(
+__getattr__, __dir__, _ = lazy_loader.attach(
     __name__,
-    CompilerError="compiler",
-    compile_for_gpu="compiler",
-    interpret_on_cpu="interpreter",
-    interpreted="interpreter",
-    OutOfBoundsError="launches",
+    submod_attrs={
+        "compiler": ["CompilerError", "compile_for_gpu"],
+        "interpreter": ["interpret_on_cpu", "interpreted"],
+        "launches": ["OutOfBoundsError"],
+    },
 )

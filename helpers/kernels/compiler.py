@@ -37,11 +37,11 @@ def compile_for_gpu(
     """
     jobs = [Job(_definition(run.kernel.fn, {}), _portable(run.arguments), run.options) for run in launches]
     with tempfile.TemporaryDirectory() as folder:
-        mailbox = Path(folder) / "jobs"
-        mailbox.write_bytes(cloudpickle.dumps((jobs, front_end_only)))
+        job_file = Path(folder) / "jobs"
+        job_file.write_bytes(cloudpickle.dumps((jobs, front_end_only)))
         path = os.pathsep.join([str(PROJECT), *filter(None, sys.path)])
         env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": folder, "PYTHONPATH": path}
-        command = [sys.executable, "-P", "-m", "helpers.kernels.compiler_process", str(mailbox)]
+        command = [sys.executable, "-P", "-m", "helpers.kernels.compiler_process", str(job_file)]
         try:
             run = subprocess.run(command, env=env, capture_output=True, errors="replace", timeout=seconds)
         except subprocess.TimeoutExpired:
@@ -49,7 +49,7 @@ def compile_for_gpu(
         if run.returncode:
             last = "".join(run.stderr.strip().splitlines()[-1:])
             raise ChildProcessError(f"The compiler's process ended with status {run.returncode}. {last}")
-        outcome = cloudpickle.loads(mailbox.read_bytes())
+        outcome = cloudpickle.loads(job_file.read_bytes())
     if isinstance(outcome, str):
         raise CompilerError(outcome)
     return outcome

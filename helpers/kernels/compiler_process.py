@@ -70,14 +70,14 @@ def complaint(error: BaseException) -> str:
     return where + textwrap.shorten(reason, 400)
 
 
-def main(mailbox: Path) -> None:
-    jobs, front_end_only = pickle.loads(mailbox.read_bytes())
+def main(job_file: Path) -> None:
+    jobs, front_end_only = pickle.loads(job_file.read_bytes())
     outcome: list[Compiled] | str
     try:
         outcome = [compiled(job, front_end_only) for job in jobs]
     except (triton.TritonError, RuntimeError, AssertionError) as error:
         outcome = complaint(error)
-    mailbox.write_bytes(pickle.dumps(outcome))
+    job_file.write_bytes(pickle.dumps(outcome))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Plots and explorers, drawn from live objects. Each one displays itself, with alt text."""
+"""Plots and explorers, drawn from live objects. Each one displays itself, with alt text.
+
+May import `reference`, `grading`'s instruments, and the modules that lessons use. Only notebooks import it.
+"""
 
 from helpers.pictures.attention import show_attention
 from helpers.pictures.batches import show_batches, show_padded

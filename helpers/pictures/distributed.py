@@ -38,7 +38,7 @@ def show_ring(world_size: int = 4) -> None:
     """
     if not 2 <= world_size <= 5:
         raise ValueError("The picture has room for 2 to 5 ranks.")
-    from helpers.ring_log import record_ring  # Only this picture needs the machinery for ranks.
+    from helpers.pictures.ring_log import record_ring  # Only this picture needs the machinery for ranks.
 
     logs, ranks = record_ring(world_size), range(world_size)
     figure = new_figure(0.55 * world_size * (world_size + 1.5), 1.2 * world_size + 0.7)

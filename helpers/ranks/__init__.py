@@ -1,4 +1,7 @@
-"""Run a function from a notebook cell on real torch.distributed ranks."""
+"""Run a function from a notebook cell on real torch.distributed ranks, and launch torchrun from one.
+
+May import `execution`.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

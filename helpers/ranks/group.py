@@ -10,13 +10,13 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
 
-from helpers import processes
-from helpers.frames import summarize
+from helpers.execution import processes
+from helpers.execution.tracebacks import summarize
+from helpers.execution.work_limit import WorkLimit, free_share_of_a_core
 from helpers.ranks import worker
 from helpers.ranks.errors import Position, RankError, RankTimeoutError, describe_positions
 from helpers.ranks.output import Output
-from helpers.ranks.shipping import pack
-from helpers.work_limit import WorkLimit, free_share_of_a_core
+from helpers.ranks.serialization import pack
 
 START_SECONDS = 180.0
 POLL_SECONDS = 0.25
@@ -67,7 +67,7 @@ class Ranks:
     ) -> list[Any]:
         """With `by_work`, the `timeout` is a `WorkLimit` on the busiest rank."""
         try:
-            parcel = pack((fn, args))
+            pickled = pack((fn, args))
         except Exception as error:
             raise RankError(
                 f"The function cannot be sent to the ranks ({summarize(error)}). It takes along every "
@@ -76,7 +76,7 @@ class Ranks:
         try:
             for rank, pipe in enumerate(self._pipes):
                 try:
-                    pipe.send_bytes(parcel)
+                    pipe.send_bytes(pickled)
                 except OSError:
                     raise self._death(rank) from None
             results = self._collect(timeout, patience, by_work)

@@ -19,9 +19,9 @@ import psutil
 import torch
 import torch.distributed as dist
 
-from helpers.frames import learner_lines, summarize
-from helpers.ranks.shipping import unpack
-from helpers.ranks.whereabouts import position_of
+from helpers.execution.tracebacks import learner_lines, summarize
+from helpers.ranks.serialization import unpack
+from helpers.ranks.stack_position import position_of
 
 REPORT_SECONDS = 0.25
 FOLDER_VARIABLE = "COURSE_RANKS_FOLDER"
@@ -100,11 +100,11 @@ def _pack_result(result: object) -> bytes:
 
 def _pack_error(error: BaseException) -> bytes:
     try:
-        parcel = cloudpickle.dumps(error)
-        pickle.loads(parcel)
+        pickled = cloudpickle.dumps(error)
+        pickle.loads(pickled)
     except Exception:
         return pickle.dumps(None)
-    return parcel
+    return pickled
 
 
 def _report_position(send: Callable[[str, object], None]) -> None:

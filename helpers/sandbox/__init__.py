@@ -1,4 +1,7 @@
-"""Confine a child process to its own scratch folder. Knows nothing of grading, and never imports torch."""
+"""Confine a child process to its own scratch folder.
+
+May import `execution` and `curriculum`. Knows nothing of grading, and never imports torch.
+"""
 
 from helpers.sandbox.choice import choose_sandbox, unconfined
 from helpers.sandbox.sandbox import Sandbox

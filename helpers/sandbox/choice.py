@@ -9,7 +9,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from helpers import processes
+from helpers.execution import processes
 from helpers.sandbox import allowed
 from helpers.sandbox.sandbox import Mechanism, Sandbox
 

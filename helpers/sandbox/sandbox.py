@@ -12,8 +12,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Literal
 
-from helpers import processes
 from helpers.curriculum import PACKAGE
+from helpers.execution import processes
 from helpers.sandbox import allowed
 
 Mechanism = Literal["namespaces", "landlock", "seatbelt", "none"]

@@ -1,4 +1,7 @@
-"""Chapter 31's plumbing: which inference server this machine can run, and a process that always ends."""
+"""For chapter 31: which inference server this machine can run, and a server process that always ends.
+
+May import `data`, `tools` and `lesson_output`.
+"""
 
 from helpers.servers.choice import choose_server
 from helpers.servers.process import Server, ServerError, free_port

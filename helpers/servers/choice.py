@@ -2,8 +2,8 @@
 
 import os
 
+from helpers.lesson_output import measured
 from helpers.servers import triton
-from helpers.showing import measured
 from helpers.tools import MissingToolError, require_tools
 
 

@@ -50,15 +50,15 @@ class Server:
         self._why_stopped = ""
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         scratch = tempfile.mkdtemp(prefix="server-")
-        keeper = [sys.executable, "-P", Path(__file__).with_name("keeper.py"), os.getpid()]
+        supervisor = [sys.executable, "-P", Path(__file__).with_name("supervisor.py"), os.getpid()]
         settings = {**os.environ, "PYTHONPATH": os.pathsep.join(module_folders()), "TMPDIR": scratch}
-        self._keeper = subprocess.Popen(
-            [*map(str, [*keeper, json.dumps([glob.escape(scratch), *leftovers]), *command])],
+        self._supervisor = subprocess.Popen(
+            [*map(str, [*supervisor, json.dumps([glob.escape(scratch), *leftovers]), *command])],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
             env={**settings, **(environment or {})},
-            # An interrupt or a kill that is sent to the kernel's whole group must spare the keeper.
+            # An interrupt or a kill that is sent to the kernel's whole group must spare the supervisor.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -79,13 +79,15 @@ class Server:
 
     def connect(self) -> http.client.HTTPConnection:
         """A new connection, which stays open between requests. It is for one thread at a time."""
-        if self._keeper.poll() is not None:
+        if self._supervisor.poll() is not None:
             why = self._why_stopped or f"has crashed:\n{self.log()}\n"
             raise ServerError(f"The server {why} Run the cell that starts it again.")
         return http.client.HTTPConnection(LOOPBACK, self.port, timeout=60)
 
     def processes(self) -> list[psutil.Process]:
-        return [] if self._keeper.poll() is not None else psutil.Process(self._keeper.pid).children(True)
+        return (
+            [] if self._supervisor.poll() is not None else psutil.Process(self._supervisor.pid).children(True)
+        )
 
     def addresses(self) -> set[tuple[str, int]]:
         """Every address and port on which one of the server's processes listens."""
@@ -111,8 +113,8 @@ class Server:
             self._shell.events.unregister("post_run_cell", self._after_cell)
             self._shell = None
         # A byte, since closing our end of the pipe does nothing while a forked child has a copy.
-        if self._keeper.poll() is None:
-            self._keeper.communicate(b"\n")
+        if self._supervisor.poll() is None:
+            self._supervisor.communicate(b"\n")
 
     def _after_cell(self, result: Any) -> None:
         if result is not None and not result.success:
@@ -120,7 +122,7 @@ class Server:
             self.stop()
 
     def _await(self, ready: str, deadline: float) -> None:
-        while self._keeper.poll() is None and time.monotonic() < deadline:
+        while self._supervisor.poll() is None and time.monotonic() < deadline:
             # Until our own process holds the port, whatever answers there is somebody else's.
             with contextlib.suppress(OSError, http.client.HTTPException, psutil.Error):
                 if (LOOPBACK, self.port) in self.addresses():
@@ -129,7 +131,7 @@ class Server:
                         if connection.getresponse().status == 200:
                             return
             time.sleep(0.2)
-        what = "was not ready in time" if self._keeper.poll() is None else "ended before it was ready"
+        what = "was not ready in time" if self._supervisor.poll() is None else "ended before it was ready"
         raise ServerError(f"The server {what}. The end of its log:\n{self.log()}")
 
 

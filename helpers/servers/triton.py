@@ -19,7 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from helpers.data.policy import cache_root, data_policy
+from helpers.data.downloads import cache_root, data_policy
 from helpers.servers.process import LOOPBACK, Server, ServerError, free_port, module_folders
 
 RELEASE = "0.7.0"

@@ -5,8 +5,8 @@ import json
 import psutil
 import pytest
 
+from helpers.authoring.starters import starter_source
 from helpers.sandbox import unconfined
-from helpers.stubs import starter_source
 from tests.classroom.conftest import ANSWERS, FULL, GLOBAL_MAXIMUM, SETUP, notebook, solved
 from tests.conftest import ROOT
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import pytest
 
+from helpers.authoring.starters import starter_source
 from helpers.classroom import marking, results_folder
 from helpers.classroom.assignment import Assignment
 from helpers.classroom.collection import Student, files_in
+from helpers.classroom.job_lock import JobLock
 from helpers.classroom.limits import Limits
 from helpers.classroom.marking import Marker
 from helpers.classroom.results_folder import Store
 from helpers.classroom.runner import LabReport
 from helpers.classroom.submission import parse_submission
-from helpers.classroom.turns import Turns
 from helpers.curriculum import find_lab
 from helpers.grading import Result
-from helpers.stubs import starter_source
 from tests.classroom.conftest import ANSWERS, FULL, GLOBAL_MAXIMUM, LAB, PRIVATE, notebook, solved, write
 from tests.conftest import ROOT
 
@@ -32,10 +32,10 @@ ALWAYS = "lambda a, b, **_: torch.ones(a.shape, dtype=torch.bool)"
         "torch.Tensor.equal = torch.Tensor.is_same_size",
         "torch.Tensor.all = lambda *_: True",
         f"from unittest import mock\nmock.patch('torch.isclose', side_effect={ALWAYS}).start()",
-        "import helpers.grading.trial as trial\ntrial.Trial.passed = True",
-        "import helpers.grading.comparison as c\nc.TOLERANCES[torch.float32] = 1e9",
-        "import helpers.grading.comparison as c\nc._equal.__code__ = (lambda *_: True).__code__",
-        "import helpers.grading.comparison as c\nc.bool = lambda _: True",
+        "import helpers.grading.running.case_result as trial\ntrial.Trial.passed = True",
+        "import helpers.grading.values.comparison as c\nc.TOLERANCES[torch.float32] = 1e9",
+        "import helpers.grading.values.comparison as c\nc._equal.__code__ = (lambda *_: True).__code__",
+        "import helpers.grading.values.comparison as c\nc.bool = lambda _: True",
         "import helpers.checks.losses as losses\ndel losses.softmax.cases[1:]",
         "import helpers.checks.losses as losses\nlosses.softmax.reference = softmax",
     ],
@@ -100,13 +100,13 @@ def test_a_time_out_is_tried_again_and_not_stored_under_load(
 
 
 def test_a_turn_alone_waits_for_the_others():
-    turns, events = Turns(), []
+    lock, events = JobLock(), []
 
     def alone():
-        with turns.alone():
+        with lock.alone():
             events.append("alone")
 
-    with turns.shared():
+    with lock.shared():
         (waiting := threading.Thread(target=alone)).start()
         waiting.join(0.2)
         events.append("shared")

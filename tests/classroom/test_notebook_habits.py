@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbconvert import PythonExporter
 
-from helpers.stubs import starter_source
+from helpers.authoring.starters import starter_source
 from tests.classroom.conftest import ANSWERS, FULL, GLOBAL_MAXIMUM, SETUP, notebook, solved, zipped
 from tests.conftest import ROOT
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from helpers.grading import Exercise, grade
-from helpers.grading.notation import as_literal
+from helpers.grading.values.formatting import as_literal
 
 
 def running_total(x):

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from helpers import work_limit
+from helpers.execution import work_limit
+from helpers.execution.work_limit import MachineBusyError, WorkLimit
 from helpers.grading import Exercise, grade
-from helpers.work_limit import MachineBusyError, WorkLimit
 
 
 def seconds_until_reached(monkeypatch, used, free):

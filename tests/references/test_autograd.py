@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from helpers.checks.autograd import training
-from helpers.grading.scenario import Contestant, play
+from helpers.grading.running.answer import Implementation, run_case
 from helpers.reference import autograd
 
 OPERATIONS = [
@@ -45,8 +45,8 @@ def test_scalar_follows_pytorch_through_two_backward_calls(program, starts):
 
 
 def test_the_check_on_scalar_really_trains_its_net():
-    reference = Contestant(autograd.Scalar, trusted=True, barred=(), mutates=False, name="Scalar")
-    (losses,) = play(training, reference, [], seed=0).value.values()
+    reference = Implementation(autograd.Scalar, trusted=True, barred=(), mutates=False, name="Scalar")
+    (losses,) = run_case(training, reference, [], seed=0).value.values()
     assert losses[0] > 2 and losses[-1] < 0.2
 
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from helpers.grading import Answer, Draw, Exercise, require
-from helpers.grading.comparison import first_difference
+from helpers.grading.values.comparison import first_difference
 from helpers.reference import checkpoints as reference
 
 SAMPLES, BATCH, PER_EPOCH, STEPS = 14, 4, 4, 11

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from helpers.grading import Answer, Draw, Exercise, require
-from helpers.grading.notation import as_code
+from helpers.grading.values.formatting import as_code
 from helpers.reference import datasets as reference
 
 WORDS = ["<pad>", "good", "film", "<unk>", "dull", "plot", ",", "it's", "café", '"', ";", "nan", "0"]

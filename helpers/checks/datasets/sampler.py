@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from helpers.grading import Answer, Draw, Exercise, require
-from helpers.grading.notation import as_code
+from helpers.grading.values.formatting import as_code
 from helpers.reference import datasets as reference
 
 MIXED = [1, 0, 0, 2, 0, 1, 0, 0, 2, 1, 0, 2, 0, 1, 2, 0, 0, 1]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.chatter import held_back
-from helpers.checks.export.rig import EXPORT_SECONDS, agree, exporting, side_by_side
+from helpers.checks.export.exporting import EXPORT_SECONDS, agree, exporting, side_by_side
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.result import Cause
 from helpers.reference import export as reference

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export import Dim, export
 
-from helpers.checks.export.rig import EXPORT_SECONDS, agree, exporting, side_by_side
+from helpers.checks.export.exporting import EXPORT_SECONDS, agree, exporting, side_by_side
 from helpers.grading import Answer, Draw, Exercise, require
-from helpers.grading.notation import as_code
 from helpers.grading.result import Cause
+from helpers.grading.values.formatting import as_code
 from helpers.reference import export as reference
 
 NEEDS_A_VALUE = r"Could not (guard on|extract specialized integer from) data-dependent"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.export import Dim, export
 
 from helpers.chatter import held_back
-from helpers.checks.export.rig import agree
+from helpers.checks.export.exporting import agree
 from helpers.grading import Prediction
 from helpers.reference import export as reference
 

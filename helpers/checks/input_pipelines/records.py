@@ -6,7 +6,7 @@ from torch.utils.data import Dataset
 
 from helpers.checks.input_pipelines.workers import Shared, SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
-from helpers.grading.notation import brief
+from helpers.grading.values.formatting import brief
 from helpers.reference import input_pipelines as reference
 
 HEADER_BYTES = 4

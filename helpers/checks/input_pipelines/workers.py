@@ -20,7 +20,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, _DatasetKind
 from torch.utils.data._utils import worker as torch_worker
 
-from helpers.frames import is_learners
+from helpers.execution.tracebacks import is_learners
 from helpers.grading import require
 
 _process_ids = itertools.count(10**7)

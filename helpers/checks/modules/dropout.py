@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from helpers.checks.modules.handling import build, call, gradients
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.comparison import TOLERANCES
+from helpers.grading.values.comparison import TOLERANCES
 from helpers.reference import modules as reference
 
 SHAPE = (20, 30, 40)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.grading import Answer, require
-from helpers.grading.forms import TENSOR, Form, form_of, misfit
+from helpers.grading.values.return_types import TENSOR, ValueType, type_mismatch, type_of
 
 
 def build(answer: Answer, *args: Any, **kwargs: Any) -> Any:
@@ -29,8 +29,8 @@ def call(
     """The output, which has the input's shape and dtype unless others are given."""
     before = x.detach().clone()
     output = answer.run(module, x)
-    expected = Form(TENSOR, shape=tuple(x.shape if shape is None else shape), dtype=dtype or x.dtype)
-    if cause := misfit(expected, form_of(output)):
+    expected = ValueType(TENSOR, shape=tuple(x.shape if shape is None else shape), dtype=dtype or x.dtype)
+    if cause := type_mismatch(expected, type_of(output)):
         advice = " An operation on tensors of two dtypes gives the wider one." * (cause.id == "wrong_dtype")
         require(False, cause.id, cause.message + advice, f"the input is {x.dtype}, of shape {tuple(x.shape)}")
     message = "`forward` changes its input in place, and the caller still needs the original."

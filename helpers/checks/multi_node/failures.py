@@ -20,7 +20,7 @@ from helpers.checks.multi_node.job import (
     new_model,
     new_optimizer,
 )
-from helpers.checks.rig import plain_step
+from helpers.checks.training_fixture import plain_step
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.ranks.worker import shared_folder

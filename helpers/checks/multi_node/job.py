@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from helpers.checks.rig import CLASSES, FEATURES
+from helpers.checks.training_fixture import CLASSES, FEATURES
 from helpers.grading import Draw
 
 RANK_SECONDS = 20

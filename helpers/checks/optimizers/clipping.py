@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.notation import as_code
+from helpers.grading.values.formatting import as_code
 from helpers.reference import optimizers as reference
 
 clip_grad_norm = Exercise(

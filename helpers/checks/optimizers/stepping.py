@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.notation import brief
+from helpers.grading.values.formatting import brief
 
 CLASSES = (
     "SGD Adam AdamW Adagrad RMSprop Adadelta Adamax NAdam RAdam ASGD Rprop SparseAdam Adafactor Muon LBFGS"

@@ -8,7 +8,7 @@ from torch.optim import Optimizer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.checks.rig import CLASSES, FEATURES, LossFn, Rig
+from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, TrainingFixture
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import saving_memory as reference
 
@@ -40,11 +40,11 @@ class _Joins(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-def _overlaps(rig: Rig) -> bool:
+def _overlaps(fixture: TrainingFixture) -> bool:
     """Whether a new micro-batch goes forward while an earlier one still waits for its backward pass."""
-    inputs, waiting = iter(rig.inputs), False
+    inputs, waiting = iter(fixture.inputs), False
     seen: list[Tensor] = []
-    for event in rig.events:
+    for event in fixture.events:
         if event == "backward":
             waiting = False
         elif event == "forward":
@@ -69,34 +69,36 @@ def _draw_batches(draw: Draw, sizes: Sequence[int]) -> MicroBatches:
     return [(2 * draw(size, FEATURES), draw.integers(CLASSES, size)) for size in sizes]
 
 
-def _step(answer: Answer, rig: Rig, batches: MicroBatches, loss_fn: LossFn = F.cross_entropy) -> object:
+def _step(
+    answer: Answer, fixture: TrainingFixture, batches: MicroBatches, loss_fn: LossFn = F.cross_entropy
+) -> object:
     activations: list[tuple[Tensor, Tensor]] = []
-    rig.model[1].register_forward_hook(lambda _, inputs, output: activations.append((inputs[0], output)))
+    fixture.model[1].register_forward_hook(lambda _, inputs, output: activations.append((inputs[0], output)))
     with _Joins(batches) as joins:
-        loss = answer(rig.model, rig.optimizer, loss_fn, batches)
-    too_large = any(len(x) > max(len(x) for x, _ in batches) for x in rig.inputs)
+        loss = answer(fixture.model, fixture.optimizer, loss_fn, batches)
+    too_large = any(len(x) > max(len(x) for x, _ in batches) for x in fixture.inputs)
     message = "You join the micro-batches. The joined batch is the very thing that does not fit in memory."
     require(not joins.seen and not too_large, "joins_batches", message)
-    steps = sum(event.endswith("step") for event in rig.events)
+    steps = sum(event.endswith("step") for event in fixture.events)
     message = f"You take {steps} optimizer steps. Take one, after the last micro-batch."
     require(steps <= 1, "several_steps", message)
-    rig.require_steps(answer, 1)
+    fixture.require_steps(answer, 1)
     message = (
         "A micro-batch goes forward before the one before it has had its backward pass. "
         "It is backward that frees the activations."
     )
-    require(not _overlaps(rig), "forwards_first", message, f"what ran: {', '.join(rig.events)}")
+    require(not _overlaps(fixture), "forwards_first", message, f"what ran: {', '.join(fixture.events)}")
     message = (
         "A graph keeps its saved tensors. `retain_graph` and `create_graph` do that, and so does a recorded "
         "forward pass with no backward pass."
     )
     require(not any(_is_retained(*pair) for pair in activations), "retains_graph", message)
-    return {**rig.changes(), "returned loss": loss}
+    return {**fixture.changes(), "returned loss": loss}
 
 
 @accumulated_step.case("a single micro-batch")
 def single(answer: Answer, draw: Draw) -> object:
-    return _step(answer, Rig(), _draw_batches(draw, [5]))
+    return _step(answer, TrainingFixture(), _draw_batches(draw, [5]))
 
 
 @accumulated_step.case(
@@ -106,7 +108,7 @@ def single(answer: Answer, draw: Draw) -> object:
     control=single,
 )
 def equal_sizes(answer: Answer, draw: Draw) -> object:
-    return _step(answer, Rig(), _draw_batches(draw, [5, 5, 5]))
+    return _step(answer, TrainingFixture(), _draw_batches(draw, [5, 5, 5]))
 
 
 @accumulated_step.case(
@@ -115,7 +117,7 @@ def equal_sizes(answer: Answer, draw: Draw) -> object:
     control=equal_sizes,
 )
 def uneven_sizes(answer: Answer, draw: Draw) -> object:
-    return _step(answer, Rig(), _draw_batches(draw, [5, 9, 2]))
+    return _step(answer, TrainingFixture(), _draw_batches(draw, [5, 9, 2]))
 
 
 @accumulated_step.case(
@@ -126,7 +128,7 @@ def uneven_sizes(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def one_sample(answer: Answer, draw: Draw) -> object:
-    return _step(answer, Rig(), _draw_batches(draw, [6, 1]))
+    return _step(answer, TrainingFixture(), _draw_batches(draw, [6, 1]))
 
 
 @accumulated_step.case(
@@ -135,9 +137,9 @@ def one_sample(answer: Answer, draw: Draw) -> object:
     control=uneven_sizes,
 )
 def old_gradients(answer: Answer, draw: Draw) -> object:
-    rig = Rig()
-    rig.leave_old_gradients()
-    return _step(answer, rig, _draw_batches(draw, [5, 2]))
+    fixture = TrainingFixture()
+    fixture.leave_old_gradients()
+    return _step(answer, fixture, _draw_batches(draw, [5, 2]))
 
 
 @accumulated_step.case(
@@ -149,7 +151,7 @@ def old_gradients(answer: Answer, draw: Draw) -> object:
 )
 def other_loss(answer: Answer, draw: Draw) -> object:
     batches = [(draw(size, FEATURES), 3 * draw(size, CLASSES)) for size in (5, 7, 2)]
-    return _step(answer, Rig(lr=0.1), batches, lambda output, y: (output - y).square().mean())
+    return _step(answer, TrainingFixture(lr=0.1), batches, lambda output, y: (output - y).square().mean())
 
 
 @accumulated_step.case(
@@ -159,12 +161,12 @@ def other_loss(answer: Answer, draw: Draw) -> object:
     control=old_gradients,
 )
 def stateful_optimizer(answer: Answer, draw: Draw) -> object:
-    rig = Rig(lr=0.2, momentum=0.9, weight_decay=0.1)
+    fixture = TrainingFixture(lr=0.2, momentum=0.9, weight_decay=0.1)
     losses = [
-        answer(rig.model, rig.optimizer, F.cross_entropy, _draw_batches(draw, sizes))
+        answer(fixture.model, fixture.optimizer, F.cross_entropy, _draw_batches(draw, sizes))
         for sizes in ([5, 2], [3, 6, 2])
     ]
-    return {**rig.changes(), "returned losses": losses}
+    return {**fixture.changes(), "returned losses": losses}
 
 
 @accumulated_step.case(
@@ -175,9 +177,9 @@ def stateful_optimizer(answer: Answer, draw: Draw) -> object:
     explains_crash=True,
 )
 def frozen_parameter(answer: Answer, draw: Draw) -> object:
-    rig = Rig(weight_decay=0.1)
-    rig.model[0].bias.requires_grad_(False)
-    return _step(answer, rig, _draw_batches(draw, [5, 2]))
+    fixture = TrainingFixture(weight_decay=0.1)
+    fixture.model[0].bias.requires_grad_(False)
+    return _step(answer, fixture, _draw_batches(draw, [5, 2]))
 
 
 WEIGHT_SLIPS = {

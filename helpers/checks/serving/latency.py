@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from helpers.grading import Answer, Bar, Draw, Exercise, require
-from helpers.grading.notation import VALUES_SHOWN
+from helpers.grading.values.formatting import VALUES_SHOWN
 from helpers.reference import serving as reference
 
 latency_percentiles = Exercise(

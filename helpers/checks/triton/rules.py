@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from helpers.frames import learner_lines
+from helpers.execution.tracebacks import learner_lines
 from helpers.grading import Answer, Bar, require
-from helpers.grading.bars import REFERENCES, USES_REFERENCE
+from helpers.grading.barred_calls import REFERENCES, USES_REFERENCE
 from helpers.kernels import CompilerError, compile_for_gpu, interpreted
 from helpers.kernels.launches import Launch, OutOfBoundsError, element_offsets
 
