@@ -77,7 +77,7 @@ def reference_source(name: str) -> str:
 @cache
 def known_answers(name: str) -> dict[str, Callable[..., Any]]:
     """The answers in `tests/answers` and the known mistakes, by labels that start with "right" or "wrong"."""
-    import_module(f"tests.answers.{chapter_of(name).name}")
+    answers.load(name)
     right = [(answer.__name__, answer) for exercise, answer in answers.RIGHT if exercise == name]
     wrong = [(mistake.cause.id, mistake.answer) for mistake in find_exercise(name).mistakes]
     wrong += [

@@ -8,6 +8,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent
 REGION = re.compile(r"^# exercise: (\w+)\n(.*?)^# end exercise$", re.MULTILINE | re.DOTALL)
+WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z].)")
 
 PARTS = {
     "Tensors": "storage_and_strides indexing_and_broadcasting dtypes_and_devices einops_and_jaxtyping",
@@ -75,6 +76,11 @@ def chapter_of(exercise: str) -> Chapter:
         guess = f" Did you mean {close[0]!r}?" if close else ""
         raise LookupError(f"There is no exercise named {exercise!r}.{guess}")
     return homes[exercise]
+
+
+def module_of(exercise: str) -> str:
+    """Its place in `helpers.checks`, and in `tests.answers`, such as `modules.batch_norm`."""
+    return f"{chapter_of(exercise).name}.{WORD_BREAK.sub('_', exercise).lower()}"
 
 
 class UnknownLabError(LookupError):

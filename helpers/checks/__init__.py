@@ -1,19 +1,25 @@
-"""Cases, known mistakes and hints: a module per chapter, named like its reference module."""
+"""Cases, known mistakes and hints: a package for each chapter, and in it a file for each exercise.
+
+What several chapters share is beside this file: `how` has rules on how a result is reached, and
+`training_fixture` and `trained_models` serve the checks on training.
+
+May import `grading`, `reference`, `ranks`, and the modules that lessons use.
+"""
 
 from importlib import import_module
 
-from helpers.curriculum import chapter_of
+from helpers.curriculum import module_of
 from helpers.grading import Exercise, Result
 from helpers.tools import MissingToolError, require_tools, tools_providing
 
 
 def find_exercise(name: str) -> Exercise:
-    """Imports the exercise's own chapter alone.
+    """Imports that exercise alone.
 
-    Raises LookupError for an unknown name, and MissingToolError if the chapter imports an absent tool.
+    Raises LookupError for an unknown name, and MissingToolError if its chapter imports an absent tool.
     """
     try:
-        exercise: Exercise = getattr(import_module(f"helpers.checks.{chapter_of(name).name}"), name)
+        exercise: Exercise = getattr(import_module(f"helpers.checks.{module_of(name)}"), name)
     except ModuleNotFoundError as error:
         require_tools(*tools_providing(error.name))
         raise

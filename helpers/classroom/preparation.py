@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from helpers.classroom.assignment import Assignment, AssignmentError
+from helpers.curriculum import module_of
 from helpers.data.downloads import cache_root
 from helpers.sandbox import Sandbox, choose_sandbox, unconfined
 
@@ -27,7 +28,8 @@ def sandbox_for(assignment: Assignment, allow_read: Sequence[Path] = (), *, conf
 
 
 def preloaded_for(assignment: Assignment) -> list[str]:
-    checks = [f"helpers.checks.{assignment.chapter.name}"] if assignment.chapter else []
+    exercises = assignment.chapter.exercises if assignment.chapter else []
+    checks = [f"helpers.checks.{module_of(name)}" for name in exercises]
     # In an empty home folder, matplotlib would list the system's fonts again for every student.
     return ["helpers.classroom.session", "helpers.workspace.lab", "matplotlib.font_manager", *checks]
 

@@ -1,5 +1,6 @@
 """An exercise: a reference, the cases that it is tried on, and the mistakes that people make."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -127,6 +128,23 @@ class Exercise:
                 tolerance=tolerance,
                 ranks=ranks,
             )(scenario)
+
+        return add
+
+    def cases_run_by(
+        self, run: Callable[..., Any], *, tolerance: float | None = None, ranks: int = 0
+    ) -> Callable[..., Callable[..., Any]]:
+        """For cases that differ only in their data. Gives `add(title, *args, **kwargs)`, which adds one.
+
+        That case calls `run(answer, draw, *args, **kwargs)`, on copies, since an answer may change them.
+        `add` returns the case, for use as a `control`.
+        """
+
+        def add(title: str, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+            def scenario(answer: Any, draw: Any) -> Any:
+                return run(answer, draw, *copy.deepcopy(args), **copy.deepcopy(kwargs))
+
+            return self.case(title, tolerance=tolerance, ranks=ranks)(scenario)
 
         return add
 

@@ -7,7 +7,9 @@ import pytest
 from helpers.classroom.assignment import Assignment
 from helpers.classroom.marking import Marker
 from helpers.classroom.preparation import sandbox_for
+from helpers.classroom.runner import LabReport
 from helpers.curriculum import find_lab
+from helpers.grading import Result
 from tests.conftest import ROOT
 
 LAB = find_lab("09")
@@ -43,6 +45,10 @@ def zipped(path, files):
         for name, content in files.items():
             archive.writestr(name, content)
     return path
+
+
+def report_with(status):
+    return LabReport(LAB, {name: Result(name, status if name == "softmax" else "passed") for name in ANSWERS})
 
 
 def rows(out):

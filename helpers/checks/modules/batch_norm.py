@@ -85,14 +85,10 @@ def training(answer: Answer, draw: Draw) -> object:
     return {"output": call(answer, _used(answer, draw), _batch(draw, 5))}
 
 
-@BatchNorm.case(
-    "the running statistics",
-    cause="The output is right, but the running statistics are not. Each call moves them a share "
-    "`momentum` of the way to the batch's mean, and to its variance that divides by n - 1. The "
-    "default is `momentum=0.1`.",
-    control=training,
-)
+@BatchNorm.edge_case("the running statistics", control=training)
 def wrong_statistics(answer: Answer, draw: Draw) -> object:
+    """The output is right, but the running statistics are not. Each call moves them a share `momentum` of the
+    way to the batch's mean, and to its variance that divides by n - 1. The default is `momentum=0.1`."""
     layer, seen = _used(answer, draw), {}
     for number in (1, 2):
         call(answer, layer, _batch(draw, 3 + number).requires_grad_())
@@ -100,24 +96,16 @@ def wrong_statistics(answer: Answer, draw: Draw) -> object:
     return seen
 
 
-@BatchNorm.case(
-    "eval mode",
-    cause="Training mode works, but eval mode does not. It uses the running statistics, and changes nothing.",
-    control=wrong_statistics,
-    explains_crash=True,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("eval mode", control=wrong_statistics, explains_crash=True, tolerance=1e-4)
 def evaluation(answer: Answer, draw: Draw) -> object:
+    """Training mode works, but eval mode does not. It uses the running statistics, and changes nothing."""
     layer = _used(answer, draw).eval()
     return {"output": call(answer, layer, _batch(draw, 5)), **_statistics(layer)}
 
 
-@BatchNorm.case(
-    "another momentum",
-    cause="The default momentum works, but another one does not.",
-    control=wrong_statistics,
-)
+@BatchNorm.edge_case("another momentum", control=wrong_statistics)
 def ignores_momentum(answer: Answer, draw: Draw) -> object:
+    """The default momentum works, but another one does not."""
     seen = {}
     for momentum in (0.35, 0.0, 1.0):
         layer = _used(answer, draw, momentum=momentum)
@@ -126,29 +114,22 @@ def ignores_momentum(answer: Answer, draw: Draw) -> object:
     return seen
 
 
-@BatchNorm.case(
-    "training mode, under `no_grad`",
-    cause="Training mode works, but not under `no_grad`. That is another switch than eval mode: the "
-    "batch's statistics are still used, and the buffers still move.",
-    control=wrong_statistics,
-    explains_crash=True,
-    tolerance=1e-4,
+@BatchNorm.edge_case(
+    "training mode, under `no_grad`", control=wrong_statistics, explains_crash=True, tolerance=1e-4
 )
 def follows_grad_mode(answer: Answer, draw: Draw) -> object:
+    """Training mode works, but not under `no_grad`. That is another switch than eval mode: the batch's
+    statistics are still used, and the buffers still move."""
     layer = _used(answer, draw)
     with torch.no_grad():
         output = call(answer, layer, _batch(draw, 5))
     return {"output": output, **_statistics(layer)}
 
 
-@BatchNorm.case(
-    "a large eps",
-    cause="It goes wrong with a large `eps`. The one that is given is added to the variance under the "
-    "root, in both modes, and is no part of the running variance.",
-    control=evaluation,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("a large eps", control=evaluation, tolerance=1e-4)
 def wrong_eps(answer: Answer, draw: Draw) -> object:
+    """It goes wrong with a large `eps`. The one that is given is added to the variance under the root, in
+    both modes, and is no part of the running variance."""
     layer = _used(answer, draw, eps=0.3)
     return {
         "output in training": call(answer, layer, _batch(draw, 5)),
@@ -157,37 +138,25 @@ def wrong_eps(answer: Answer, draw: Draw) -> object:
     }
 
 
-@BatchNorm.case(
-    "values that hardly vary",
-    cause="It goes wrong for values that hardly vary, with `eps` left out. The default is `eps=1e-5`, "
-    "and it is all that is added to the variance.",
-    control=wrong_eps,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("values that hardly vary", control=wrong_eps, tolerance=1e-4)
 def default_eps(answer: Answer, draw: Draw) -> object:
+    """It goes wrong for values that hardly vary, with `eps` left out. The default is `eps=1e-5`, and it is
+    all that is added to the variance."""
     return {"output": call(answer, _used(answer, draw), 0.002 * draw(5, CHANNELS))}
 
 
-@BatchNorm.case(
-    "values near 1,000",
-    cause="Values near 0 work, but values near 1,000 do not. Their squares are near a million, and a "
-    "difference of two such numbers keeps few digits in float32.",
-    control=training,
-    tolerance=3e-3,
-)
+@BatchNorm.edge_case("values near 1,000", control=training, tolerance=3e-3)
 def cancellation(answer: Answer, draw: Draw) -> object:
+    """Values near 0 work, but values near 1,000 do not. Their squares are near a million, and a difference of
+    two such numbers keeps few digits in float32."""
     layer = _used(answer, draw, momentum=1.0)
     return {"output": call(answer, layer, 1000 + draw(12, CHANNELS)), **_statistics(layer)}
 
 
-@BatchNorm.case(
-    "the gradients",
-    cause="The output is right, but a gradient is not. Gradients reach the input, `weight` and `bias` "
-    "in both modes, and in training they flow through the batch's mean and variance too.",
-    control=training,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("the gradients", control=training, tolerance=1e-4)
 def wrong_gradient(answer: Answer, draw: Draw) -> object:
+    """The output is right, but a gradient is not. Gradients reach the input, `weight` and `bias` in both
+    modes, and in training they flow through the batch's mean and variance too."""
     seen = {}
     for mode in ("train", "eval"):
         layer, x = _used(answer, draw).train(mode == "train"), _batch(draw, 6).requires_grad_()
@@ -198,15 +167,10 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
     return seen
 
 
-@BatchNorm.case(
-    "sequences, images and volumes",
-    cause="A matrix works, but more axes do not. There can be any number, in any layout, and a "
-    "channel's statistics cover every axis but axis 1.",
-    control=evaluation,
-    explains_crash=True,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("sequences, images and volumes", control=evaluation, explains_crash=True, tolerance=1e-4)
 def more_axes(answer: Answer, draw: Draw) -> object:
+    """A matrix works, but more axes do not. There can be any number, in any layout, and a channel's
+    statistics cover every axis but axis 1."""
     seen = {}
     for x in (
         _batch(draw, 2, 5),
@@ -223,55 +187,40 @@ def more_axes(answer: Answer, draw: Draw) -> object:
     return seen
 
 
-@BatchNorm.case(
-    "a single channel",
-    cause="Three channels work, but a single one does not. Axis 1 is still that of the channels, and the "
-    "buffers keep the shape (1,).",
-    control=more_axes,
-    explains_crash=True,
-    tolerance=1e-4,
-)
+@BatchNorm.edge_case("a single channel", control=more_axes, explains_crash=True, tolerance=1e-4)
 def one_channel(answer: Answer, draw: Draw) -> object:
+    """Three channels work, but a single one does not. Axis 1 is still that of the channels, and the buffers
+    keep the shape (1,)."""
     layer, seen = build(answer, 1), {}
     for x in (draw(4, 1), draw(3, 1, 2)):
         seen[f"shape {tuple(x.shape)}"] = {"output": call(answer, layer, x), **_statistics(layer, channels=1)}
     return seen
 
 
-@BatchNorm.case(
-    "a single sample that can be normalised",
-    cause="A batch of one sample goes wrong. It is fine in eval mode, and in training too if it has "
-    "several values per channel.",
-    control=more_axes,
-    explains_crash=True,
-    tolerance=1e-4,
+@BatchNorm.edge_case(
+    "a single sample that can be normalised", control=more_axes, explains_crash=True, tolerance=1e-4
 )
 def refuses_too_much(answer: Answer, draw: Draw) -> object:
+    """A batch of one sample goes wrong. It is fine in eval mode, and in training too if it has several values
+    per channel."""
     return {
         "output in eval mode": call(answer, _used(answer, draw).eval(), _batch(draw, 1)),
         "output for one sequence": call(answer, _used(answer, draw), _batch(draw, 1, 5)),
     }
 
 
-@BatchNorm.case(
-    "two values per channel, in training",
-    cause="It goes wrong with two values per channel. Two have a variance, and only a single one is refused.",
-    control=refuses_too_much,
-    explains_crash=True,
-    tolerance=1e-4,
+@BatchNorm.edge_case(
+    "two values per channel, in training", control=refuses_too_much, explains_crash=True, tolerance=1e-4
 )
 def refuses_two_values(answer: Answer, draw: Draw) -> object:
+    """It goes wrong with two values per channel. Two have a variance, and only a single one is refused."""
     layer, x = _used(answer, draw), 0.1 * draw(2, CHANNELS) + torch.tensor([[-1.0], [2.0]])
     return {"output": call(answer, layer, x), **_statistics(layer)}
 
 
-@BatchNorm.case(
-    "one value per channel, in training",
-    cause="With one value per channel in training, your layer raises an error that is no `ValueError`.",
-    control=refuses_two_values,
-    explains_crash=True,
-)
+@BatchNorm.edge_case("one value per channel, in training", control=refuses_two_values, explains_crash=True)
 def single_value(answer: Answer, draw: Draw) -> object:
+    """With one value per channel in training, your layer raises an error that is no `ValueError`."""
     for x in (_batch(draw, 1), _batch(draw, 1, 1)):
         layer, refused = _used(answer, draw), False
         before = _statistics(layer)

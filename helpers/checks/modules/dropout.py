@@ -112,13 +112,9 @@ def training(answer: Answer, draw: Draw) -> None:
     _require_dropout(answer, build(answer, 0.22), _input(draw, 120, 200), 0.22)
 
 
-@Dropout.case(
-    "one axis, and three",
-    cause="A matrix works, but a tensor with another number of axes does not.",
-    control=training,
-    explains_crash=True,
-)
+@Dropout.edge_case("one axis, and three", control=training, explains_crash=True)
 def other_shapes(answer: Answer, draw: Draw) -> None:
+    """A matrix works, but a tensor with another number of axes does not."""
     for x in (_input(draw, 20_000), _input(draw, *SHAPE), _input(draw, *SHAPE).transpose(0, 2)):
         _require_dropout(answer, build(answer, 0.22), x, 0.22)
 
@@ -129,13 +125,9 @@ def other_rates(answer: Answer, draw: Draw) -> None:
         _require_dropout(answer, build(answer, p=p), _input(draw, *SHAPE), p)
 
 
-@Dropout.case(
-    "no p given",
-    cause="It works when `p` is given, but not when it is left out. The default is `p=0.5`.",
-    control=training,
-    explains_crash=True,
-)
+@Dropout.edge_case("no p given", control=training, explains_crash=True)
 def default_p(answer: Answer, draw: Draw) -> None:
+    """It works when `p` is given, but not when it is left out. The default is `p=0.5`."""
     output = call(answer, build(answer), _input(draw, *SHAPE))
     require(
         _share_is(output == 0, 0.5),
@@ -144,13 +136,9 @@ def default_p(answer: Answer, draw: Draw) -> None:
     )
 
 
-@Dropout.case(
-    "eval mode",
-    cause="Training mode works, but eval mode does not. There, the output equals the input.",
-    control=training,
-    explains_crash=True,
-)
+@Dropout.edge_case("eval mode", control=training, explains_crash=True)
 def evaluation(answer: Answer, draw: Draw) -> None:
+    """Training mode works, but eval mode does not. There, the output equals the input."""
     for p in (0.22, 0.87):
         layer, x = build(answer, p), _input(draw, 30, 40).requires_grad_()
         answer.run(layer.eval)
@@ -195,13 +183,9 @@ def gradient(answer: Answer, draw: Draw) -> None:
     require(torch.allclose(found, weights * (output != 0) / 0.78, atol=1e-5), "wrong_gradient", message)
 
 
-@Dropout.case(
-    "a probability of 0",
-    cause="It goes wrong with `p=0`. Then the output equals the input.",
-    control=training,
-    explains_crash=True,
-)
+@Dropout.edge_case("a probability of 0", control=training, explains_crash=True)
 def p_is_zero(answer: Answer, draw: Draw) -> None:
+    """It goes wrong with `p=0`. Then the output equals the input."""
     x = _input(draw, 30, 40)
     require(
         torch.equal(call(answer, build(answer, 0.0), x), x),
@@ -228,13 +212,9 @@ def p_is_one(answer: Answer, draw: Draw) -> None:
     require(torch.equal(call(answer, build(answer, 1.0).eval(), x * 1), x), "drops_in_eval", message)
 
 
-@Dropout.case(
-    "other dtypes",
-    cause="float32 works, but another floating-point dtype does not. The output keeps the input's dtype.",
-    control=training,
-    explains_crash=True,
-)
+@Dropout.edge_case("other dtypes", control=training, explains_crash=True)
 def other_dtypes(answer: Answer, draw: Draw) -> None:
+    """float32 works, but another floating-point dtype does not. The output keeps the input's dtype."""
     for dtype in (torch.float64, torch.float16, torch.bfloat16):
         _require_dropout(answer, build(answer, 0.25), _input(draw, 40, 50, dtype=dtype), 0.25)
         call(answer, build(answer, 0.0), _input(draw, 3, 4, dtype=dtype))

@@ -59,23 +59,15 @@ def square(answer: Answer, draw: Draw) -> object:
     return {"output": call(answer, _loaded(answer, draw, 3, 3), draw(4, 3))}
 
 
-@Linear.case(
-    "more outputs than inputs",
-    cause="A square layer works, but not one with more outputs than inputs.",
-    control=square,
-    explains_crash=True,
-)
+@Linear.edge_case("more outputs than inputs", control=square, explains_crash=True)
 def not_square(answer: Answer, draw: Draw) -> object:
+    """A square layer works, but not one with more outputs than inputs."""
     return {"output": call(answer, _loaded(answer, draw, 3, 5), draw(4, 3), (4, 5))}
 
 
-@Linear.case(
-    "no bias",
-    cause="A layer with a bias works, but one with `bias=False` does not.",
-    control=not_square,
-    explains_crash=True,
-)
+@Linear.edge_case("no bias", control=not_square, explains_crash=True)
 def no_bias(answer: Answer, draw: Draw) -> object:
+    """A layer with a bias works, but one with `bias=False` does not."""
     return {"output": call(answer, _loaded(answer, draw, 3, 5, bias=False), draw(4, 3), (4, 5))}
 
 
@@ -84,68 +76,47 @@ def _outputs(answer: Answer, draw: Draw, inputs: list[Tensor]) -> dict[str, Tens
     return {f"output for shape {tuple(x.shape)}": call(answer, layer, x, (*x.shape[:-1], 5)) for x in inputs}
 
 
-@Linear.case(
-    "two and three leading axes",
-    cause="A matrix works as the input, but a tensor with more leading axes does not.",
-    control=not_square,
-    explains_crash=True,
-)
+@Linear.edge_case("two and three leading axes", control=not_square, explains_crash=True)
 def leading_axes(answer: Answer, draw: Draw) -> object:
+    """A matrix works as the input, but a tensor with more leading axes does not."""
     return _outputs(answer, draw, [draw(2, 4, 3), draw(2, 6, 4, 3)])
 
 
-@Linear.case(
-    "a single vector",
-    cause="A batch works, but a single vector, with no leading axis, does not.",
-    control=not_square,
-    explains_crash=True,
-)
+@Linear.edge_case("a single vector", control=not_square, explains_crash=True)
 def single_vector(answer: Answer, draw: Draw) -> object:
+    """A batch works, but a single vector, with no leading axis, does not."""
     return _outputs(answer, draw, [draw(3)])
 
 
-@Linear.case(
-    "axes of size 1",
-    cause="An axis of size 1 goes wrong. The output keeps every leading axis, and then has one of size "
-    "`out_features`.",
-    control=leading_axes,
-    explains_crash=True,
-)
+@Linear.edge_case("axes of size 1", control=leading_axes, explains_crash=True)
 def size_one(answer: Answer, draw: Draw) -> object:
+    """An axis of size 1 goes wrong. The output keeps every leading axis, and then has one of size
+    `out_features`."""
     narrow = call(answer, _loaded(answer, draw, 1, 1), draw(4, 1))
     return {"output of a 1 by 1 layer": narrow, **_outputs(answer, draw, [draw(1, 3), draw(2, 1, 3)])}
 
 
-@Linear.case(
-    "a transposed input",
-    cause="An input that is not contiguous goes wrong. `view` cannot handle every layout.",
-    control=leading_axes,
-    explains_crash=True,
-)
+@Linear.edge_case("a transposed input", control=leading_axes, explains_crash=True)
 def not_contiguous(answer: Answer, draw: Draw) -> object:
+    """An input that is not contiguous goes wrong. `view` cannot handle every layout."""
     return _outputs(answer, draw, [draw(4, 2, 3).transpose(0, 1)])
 
 
-@Linear.case(
-    "the gradients",
-    cause="The output is right, but a gradient is not. Every use of the input, the weight and the bias "
-    "must stay in the graph.",
-    control=leading_axes,
-)
+@Linear.edge_case("the gradients", control=leading_axes)
 def wrong_gradient(answer: Answer, draw: Draw) -> object:
+    """The output is right, but a gradient is not. Every use of the input, the weight and the bias must stay
+    in the graph."""
     layer, x = _loaded(answer, draw, 3, 5), draw(2, 4, 3).requires_grad_()
     output = call(answer, layer, x, (2, 4, 5))
     return gradients(answer, output, draw(2, 4, 5), x=x, **dict(sorted(layer.named_parameters())))
 
 
-@Linear.case(
-    "weights that change after a call, and `.double()`",
-    cause="A second call goes wrong after the parameters are changed and cast to float64. Each call "
-    "must use them as they are at that time.",
-    control=not_square,
-    explains_crash=True,
+@Linear.edge_case(
+    "weights that change after a call, and `.double()`", control=not_square, explains_crash=True
 )
 def stale_weights(answer: Answer, draw: Draw) -> object:
+    """A second call goes wrong after the parameters are changed and cast to float64. Each call must use them
+    as they are at that time."""
     layer = _loaded(answer, draw, 3, 5)
     call(answer, layer, draw(4, 3), (4, 5))
     assign(layer.double(), {"weight": draw(5, 3), "bias": draw(5)})

@@ -53,32 +53,23 @@ def plain(answer: Answer, draw: Draw) -> object:
     return first_step(answer, draw, lr=0.1)
 
 
-@Adagrad.case(
-    "several steps",
-    cause="The first step is right, but later ones are not. The sum collects the square of every "
-    "gradient so far.",
-    control=plain,
-)
+@Adagrad.edge_case("several steps", control=plain)
 def wrong_sum(answer: Answer, draw: Draw) -> object:
+    """The first step is right, but later ones are not. The sum collects the square of every gradient so
+    far."""
     return Run(answer, draw).build(lr=0.1).step(4)
 
 
-@Adagrad.case(
-    "a large eps",
-    cause="It works with the default `eps`, but not with a large one. `eps` is added to the root of the sum.",
-    control=wrong_sum,
-)
+@Adagrad.edge_case("a large eps", control=wrong_sum)
 def wrong_eps(answer: Answer, draw: Draw) -> object:
+    """It works with the default `eps`, but not with a large one. `eps` is added to the root of the sum."""
     return Run(answer, draw).build(0.1, 0.4).step(3)
 
 
-@Adagrad.case(
-    "the defaults",
-    cause="It goes wrong for tiny gradients, with `lr` and `eps` left out. The defaults are `lr=0.01` "
-    "and `eps=1e-10`.",
-    control=wrong_eps,
-)
+@Adagrad.edge_case("the defaults", control=wrong_eps)
 def wrong_defaults(answer: Answer, draw: Draw) -> object:
+    """It goes wrong for tiny gradients, with `lr` and `eps` left out. The defaults are `lr=0.01` and
+    `eps=1e-10`."""
     return Run(answer, draw).build().step(3, scale=1e-9)
 
 

@@ -39,57 +39,38 @@ def plain(answer: Answer, draw: Draw) -> object:
     return first_step(answer, draw, **PLAIN)
 
 
-@AdamW.case(
-    "several steps, with no decay",
-    cause="The first step is right, but later ones are not. From step to step, a parameter keeps both "
-    "averages, uncorrected, and its count of steps.",
-    control=plain,
-)
+@AdamW.edge_case("several steps, with no decay", control=plain)
 def later_steps(answer: Answer, draw: Draw) -> object:
+    """The first step is right, but later ones are not. From step to step, a parameter keeps both averages,
+    uncorrected, and its count of steps."""
     return Run(answer, draw).build(**PLAIN).step(5)
 
 
-@AdamW.case(
-    "a large eps",
-    cause="It works with a tiny `eps`, but not with a large one, given by position. `eps` is added to "
-    "the root of the corrected average.",
-    control=later_steps,
-)
+@AdamW.edge_case("a large eps", control=later_steps)
 def wrong_eps(answer: Answer, draw: Draw) -> object:
+    """It works with a tiny `eps`, but not with a large one, given by position. `eps` is added to the root of
+    the corrected average."""
     return Run(answer, draw).build(0.1, (0.8, 0.95), 0.4, 0.0).step(3)
 
 
-@AdamW.case(
-    "weight decay",
-    cause="Adam's part works, but the decay does not. Before Adam's step, the weight is multiplied by 1 "
-    "- lr × weight_decay.",
-    control=later_steps,
-)
+@AdamW.edge_case("weight decay", control=later_steps)
 def wrong_decay(answer: Answer, draw: Draw) -> object:
+    """Adam's part works, but the decay does not. Before Adam's step, the weight is multiplied by 1 - lr ×
+    weight_decay."""
     return Run(answer, draw).build(**DECAYING).step(3)
 
 
-@AdamW.case(
-    "other betas, and 0 for both",
-    cause="It works for one pair of `betas`, but not for others, which may be 0. The given ones count, "
-    "in the averages and in their corrections.",
-    control=later_steps,
-    explains_crash=True,
-)
+@AdamW.edge_case("other betas, and 0 for both", control=later_steps, explains_crash=True)
 def other_betas(answer: Answer, draw: Draw) -> object:
+    """It works for one pair of `betas`, but not for others, which may be 0. The given ones count, in the
+    averages and in their corrections."""
     return [Run(answer, draw).build(**PLAIN | {"betas": b}).step(3) for b in [(0.5, 0.7), (0.0, 0.0)]]
 
 
-@AdamW.case(
-    "the defaults",
-    cause="It works when every setting is given, but not with the defaults, which are also tried on "
-    "tiny gradients. They are `lr=1e-3`, `betas=(0.9, 0.999)`, `eps=1e-8` and "
-    "`weight_decay=0.01`.",
-    control=wrong_decay,
-    explains_crash=True,
-    tolerance=5e-5,
-)
+@AdamW.edge_case("the defaults", control=wrong_decay, explains_crash=True, tolerance=5e-5)
 def wrong_defaults(answer: Answer, draw: Draw) -> object:
+    """It works when every setting is given, but not with the defaults, which are also tried on tiny
+    gradients. They are `lr=1e-3`, `betas=(0.9, 0.999)`, `eps=1e-8` and `weight_decay=0.01`."""
     return [
         Run(answer, draw, (8,)).build(lr=0.5).step(6),
         Run(answer, draw).build(lr=0.5).step(2, scale=1e-8),
@@ -102,14 +83,12 @@ missing_gradients = add_bookkeeping_cases(
 )
 
 
-@AdamW.case(
-    "saved after step 3, and loaded into a new optimizer",
-    cause="A loaded optimizer does not carry on. All that it remembers must be in `self.state[p]`, under the "
-    "parameter itself, or in the groups.",
-    control=missing_gradients,
-    explains_crash=True,
+@AdamW.edge_case(
+    "saved after step 3, and loaded into a new optimizer", control=missing_gradients, explains_crash=True
 )
 def state_not_restored(answer: Answer, draw: Draw) -> object:
+    """A loaded optimizer does not carry on. All that it remembers must be in `self.state[p]`, under the
+    parameter itself, or in the groups."""
     run = Run(answer, draw, (3,), (2, 4)).build(**DECAYING)
     run.step(2)
     run.step(missing=[0])
@@ -131,14 +110,10 @@ def state_not_restored(answer: Answer, draw: Draw) -> object:
     return run.seen
 
 
-@AdamW.case(
-    "no decay, except in the second group",
-    cause="It goes wrong when only a group has a decay, and the constructor was given 0. Each parameter "
-    "follows the settings of its own group.",
-    control=wrong_decay,
-    explains_crash=True,
-)
+@AdamW.edge_case("no decay, except in the second group", control=wrong_decay, explains_crash=True)
 def decay_in_one_group(answer: Answer, draw: Draw) -> object:
+    """It goes wrong when only a group has a decay, and the constructor was given 0. Each parameter follows
+    the settings of its own group."""
     run = Run(answer, draw, (3,), (3,))
     first, second = ({"params": [p]} for p in run.parameters)
     return run.build(groups=[first, {**second, "weight_decay": 0.3}], **PLAIN).step(2)

@@ -34,44 +34,30 @@ def plain(answer: Answer, draw: Draw) -> object:
     return first_step(answer, draw, lr=0.1, momentum=0.0, weight_decay=0.0)
 
 
-@SGD.case(
-    "only the rate is given",
-    cause="One step with every setting given works, but not three steps with the rate alone. By default "
-    "there is no momentum and no decay.",
-    control=plain,
-    explains_crash=True,
-)
+@SGD.edge_case("only the rate is given", control=plain, explains_crash=True)
 def wrong_defaults(answer: Answer, draw: Draw) -> object:
+    """One step with every setting given works, but not three steps with the rate alone. By default there is
+    no momentum and no decay."""
     return Run(answer, draw).build(0.3).step(3)
 
 
-@SGD.case(
-    "momentum",
-    cause="Plain steps work, but momentum does not. The velocity is the old one times `momentum`, plus "
-    "the gradient.",
-    control=wrong_defaults,
-    explains_crash=True,
-)
+@SGD.edge_case("momentum", control=wrong_defaults, explains_crash=True)
 def wrong_momentum(answer: Answer, draw: Draw) -> object:
+    """Plain steps work, but momentum does not. The velocity is the old one times `momentum`, plus the
+    gradient."""
     return Run(answer, draw).build(0.1, 0.8).step(4)
 
 
-@SGD.case(
-    "weight decay",
-    cause="Plain steps work, but weight decay does not. It adds `weight_decay` times the weight to the "
-    "gradient.",
-    control=wrong_defaults,
-)
+@SGD.edge_case("weight decay", control=wrong_defaults)
 def wrong_decay(answer: Answer, draw: Draw) -> object:
+    """Plain steps work, but weight decay does not. It adds `weight_decay` times the weight to the
+    gradient."""
     return Run(answer, draw).build(lr=0.1, weight_decay=0.3).step(3)
 
 
-@SGD.case(
-    "momentum and weight decay",
-    cause="Momentum and decay work apart, but not together. The decay joins the gradient first.",
-    control=wrong_momentum,
-)
+@SGD.edge_case("momentum and weight decay", control=wrong_momentum)
 def together(answer: Answer, draw: Draw) -> object:
+    """Momentum and decay work apart, but not together. The decay joins the gradient first."""
     return Run(answer, draw).build(0.1, 0.8, 0.3).step(4)
 
 
@@ -83,14 +69,10 @@ add_bookkeeping_cases(
 )
 
 
-@SGD.case(
-    "no momentum and no decay, except in the second group",
-    cause="It goes wrong when only a group has momentum and decay, and the constructor was given none. "
-    "Each parameter follows the settings of its own group.",
-    control=together,
-    explains_crash=True,
-)
+@SGD.edge_case("no momentum and no decay, except in the second group", control=together, explains_crash=True)
 def options_in_one_group(answer: Answer, draw: Draw) -> object:
+    """It goes wrong when only a group has momentum and decay, and the constructor was given none. Each
+    parameter follows the settings of its own group."""
     run = Run(answer, draw, (3,), (3,))
     first, second = ({"params": [p]} for p in run.parameters)
     return run.build(groups=[first, {**second, "momentum": 0.8, "weight_decay": 0.3}], lr=0.1).step(3)

@@ -101,25 +101,17 @@ def add_bookkeeping_cases(
 ) -> Callable[..., Any]:
     """`control` passes with `options` on one parameter. `own_settings` are tried in one group each."""
 
-    @exercise.case(
-        "several parameters",
-        cause="A list of one vector works, but not an iterator of several parameters, one of them "
-        "with no axes. Each needs a state of its own, of its own shape.",
-        control=control,
-        explains_crash=True,
-    )
+    @exercise.edge_case("several parameters", control=control, explains_crash=True)
     def several_parameters(answer: Answer, draw: Draw) -> object:
+        """A list of one vector works, but not an iterator of several parameters, one of them with no axes.
+        Each needs a state of its own, of its own shape."""
         run = Run(answer, draw, (3,), (3,), (2, 4), ())
         return run.build(groups=iter(run.parameters), **options).step(3)
 
-    @exercise.case(
-        "several groups with equal settings",
-        cause="One group works, but not several, of which one is added after step 2. Every group is "
-        "stepped, and every parameter in them has a state of its own.",
-        control=several_parameters,
-        explains_crash=True,
-    )
+    @exercise.edge_case("several groups with equal settings", control=several_parameters, explains_crash=True)
     def several_groups(answer: Answer, draw: Draw) -> object:
+        """One group works, but not several, of which one is added after step 2. Every group is stepped, and
+        every parameter in them has a state of its own."""
         run = Run(answer, draw, (3,), (3,), (3,))
         run.build(groups=[{"params": run.parameters[:1]}, {"params": run.parameters[1:2]}], **options).step(2)
         answer.run(run.optimizer.add_param_group, {"params": run.parameters[2:]})
@@ -142,63 +134,48 @@ def add_bookkeeping_cases(
             explains_crash=True,
         )(own_setting)
 
-    @exercise.case(
-        "a rate that changes after step 2",
-        cause='A constant rate works, but not one that changes. Each step must read `group["lr"]` anew.',
-        control=control,
-    )
+    @exercise.edge_case("a rate that changes after step 2", control=control)
     def changed_rate(answer: Answer, draw: Draw) -> object:
+        """A constant rate works, but not one that changes. Each step must read `group["lr"]` anew."""
         run = Run(answer, draw).build(**options)
         for rate in (options["lr"], 0.03, 0.0, 0.2):
             run.optimizer.param_groups[0]["lr"] = rate
             run.step(2)
         return run.seen
 
-    @exercise.case(
+    @exercise.edge_case(
         "no gradient for parameter 1 in steps 1 and 4, nor for parameter 2 in step 3",
-        cause="It goes wrong once a `.grad` has been None. "
-        "Such a step must leave no trace on that parameter, nor "
-        "on any count of its steps, and the others go on as usual.",
         control=several_parameters,
         explains_crash=True,
     )
     def missing_gradients(answer: Answer, draw: Draw) -> object:
+        """It goes wrong once a `.grad` has been None. Such a step must leave no trace on that parameter, nor
+        on any count of its steps, and the others go on as usual."""
         run = Run(answer, draw, (3,), (2,), (4,)).build(**options)
         for missing in ([0], [], [1], [0], []):
             run.step(missing=missing)
         return run.seen
 
-    @exercise.case(
-        "a gradient of zero in steps 1 and 3",
-        cause="A gradient of zero goes wrong. It is a gradient like any other, and not a missing one.",
-        control=control,
-    )
+    @exercise.edge_case("a gradient of zero in steps 1 and 3", control=control)
     def zero_gradients(answer: Answer, draw: Draw) -> object:
+        """A gradient of zero goes wrong. It is a gradient like any other, and not a missing one."""
         run = Run(answer, draw).build(**options)
         for scale in (0.0, 1.0, 0.0, 1.0):
             run.step(scale=scale)
         return run.seen
 
-    @exercise.case(
-        "the caller writes each new gradient into the old `.grad` tensor",
-        cause="It goes wrong when the caller writes the next gradient into the old `.grad` tensor. A "
-        "state that is that same tensor changes with it, and a copy does not.",
-        control=control,
-    )
+    @exercise.edge_case("the caller writes each new gradient into the old `.grad` tensor", control=control)
     def keeps_gradient_tensor(answer: Answer, draw: Draw) -> object:
+        """It goes wrong when the caller writes the next gradient into the old `.grad` tensor. A state that is
+        that same tensor changes with it, and a copy does not."""
         # With decay, the state is built from a sum, which is a new tensor in any case.
         settings = {key: 0.0 if key == "weight_decay" else value for key, value in options.items()}
         return Run(answer, draw).build(**settings).step(3, refill=True)
 
-    @exercise.case(
-        "float64",
-        cause="Parameters in float32 work, but those in float64 do not. The state needs the dtype of "
-        "its parameter, which `torch.zeros_like(p)` gives.",
-        control=control,
-        explains_crash=True,
-        tolerance=1e-6,
-    )
+    @exercise.edge_case("float64", control=control, explains_crash=True, tolerance=1e-6)
     def double_precision(answer: Answer, draw: Draw) -> object:
+        """Parameters in float32 work, but those in float64 do not. The state needs the dtype of its
+        parameter, which `torch.zeros_like(p)` gives."""
         return Run(answer, draw, dtype=torch.float64).build(**options).step(3)
 
     return missing_gradients

@@ -1,0 +1,1 @@
+"""The checks of chapter 06: a file for each exercise."""

@@ -1,0 +1,1 @@
+"""The checks of chapter 07: a file for each exercise."""

@@ -1,0 +1,1 @@
+GLOBAL = "You draw from a global generator. Pass `generator=` to every random call."

@@ -1,0 +1,1 @@
+"""The checks of chapter 23: a file for each exercise."""

@@ -1,0 +1,58 @@
+from functools import cache, partial
+
+import numpy as np
+import torch
+
+from helpers.grading import Prediction
+from helpers.reference import dtypes_and_devices as reference
+
+TERM, TERMS = 1 / 256, 10**6
+STALLING = (
+    "A total still moves where the gap equals the term, and stops where the term is exactly half of it."
+)
+million_sums = Prediction(
+    reference.million_sums,
+    hints=[
+        "With f bits of fraction, how wide is the gap between neighbouring floats just above 1? And just "
+        "above 2, or 1/2?",
+        "The total stalls at the first power of two where the term is only half of the gap: that is a tie, "
+        "and it goes back to the even neighbour. A cast rounds just once.",
+        "Just above 2**k, the gap is 2**(k - f). Solve for the k at which that is 2/256, and see whether the "
+        "total ever gets there. For the casts, find the gap between 2048 and 4096, and its nearest multiple.",
+    ],
+)
+
+
+@cache
+def _running_total(dtype: torch.dtype) -> float:
+    if dtype == torch.float32:
+        return float(np.add.accumulate(np.full(TERMS, TERM, dtype=np.float32))[-1])
+    total = 0.0
+    for _ in range(TERMS):
+        total, before = torch.tensor(total + TERM).to(dtype).item(), total
+        if total == before:
+            break
+    return total
+
+
+def _cast_total(dtype: torch.dtype) -> float:
+    return torch.tensor(_running_total(torch.float32)).to(dtype).item()
+
+
+for _name, _why in {
+    "float32": "With 23 bits of fraction, how wide is the gap near the true sum? Is any "
+    "addition rounded at all?",
+    "float16": "It has 10 bits of fraction, and a term of 1 stalled it at 2048. This term is smaller.",
+    "bfloat16": "It has 7 bits of fraction.",
+    "float8_e4m3fn": "It has 3 bits of fraction, and stalls long before it reaches its largest value.",
+    "float8_e5m2": "Its range is no help here. It has 2 bits of fraction.",
+}.items():
+    _measure = partial(_running_total, getattr(torch, _name))
+    million_sums.item(f"a running total in {_name}", f"running_{_name}", _measure, f"{_why} {STALLING}")
+for _name, _bits in (("float16", 10), ("bfloat16", 7)):
+    million_sums.item(
+        f"the float32 total, cast to {_name}",
+        f"cast_to_{_name}",
+        partial(_cast_total, getattr(torch, _name)),
+        f"Between 2048 and 4096 there are 2**{_bits} equal steps. A cast goes to the nearest one.",
+    )

@@ -1,0 +1,74 @@
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from helpers.grading import Prediction
+from helpers.reference import dtypes_and_devices as reference
+
+promoted_dtypes = Prediction(
+    reference.promoted_dtypes,
+    hints=[
+        "Work from the inside out, and note for each operand its kind, its width, and whether it has axes.",
+        "Three of the expressions have an inner step. Give its result a dtype and a shape before you go on.",
+        "For each operation, cross out every operand that is not of the highest kind. If a vector is left, "
+        "cross out whatever has no axes too. What is left decides, whether or not the values will fit.",
+    ],
+)
+
+
+@promoted_dtypes.items_measured_by
+def _promotion(compute: Callable[..., Tensor]) -> torch.dtype:
+    dtypes = {"pixels": torch.uint8, "ids": torch.int64, "mask": torch.bool}
+    dtypes |= {"half": torch.float16, "brain": torch.bfloat16}
+    return compute(**{name: torch.ones(3, dtype=dtype) for name, dtype in dtypes.items()}).dtype
+
+
+_promotion(
+    "pixels * 2",
+    "python_int",
+    lambda pixels, **_: pixels * 2,
+    "Both are integers. Does a Python number have a say in the width, even if the result will not fit?",
+)
+_promotion(
+    "pixels * 2.0",
+    "python_float",
+    lambda pixels, **_: pixels * 2.0,
+    "The Python number is of the higher kind, but it has no width of its own. Which one does PyTorch use?",
+)
+_promotion(
+    "pixels - mask.sum()",
+    "sum_has_no_axes",
+    lambda pixels, mask, **_: pixels - mask.sum(),
+    "The sum is an int64. But what is its shape, and how much say does such a tensor have?",
+)
+_promotion(
+    "pixels - ids",
+    "two_integer_vectors",
+    lambda pixels, ids, **_: pixels - ids,
+    "Both are of one kind, and both have axes. The result must be able to hold either.",
+)
+_promotion(
+    "ids * brain",
+    "kind_before_width",
+    lambda ids, brain, **_: ids * brain,
+    "The kind is settled first. The width of an operand of a lower kind does not count at all.",
+)
+_promotion(
+    "half * (ids / 2)",
+    "true_division",
+    lambda half, ids, **_: half * (ids / 2),
+    "Start with the brackets. What does `/` make of two integers, and does that result have axes?",
+)
+_promotion(
+    "half - ids.double().mean()",
+    "mean_has_no_axes",
+    lambda half, ids, **_: half - ids.double().mean(),
+    "The mean is a float64. But what is its shape, and how much say does such a tensor have?",
+)
+_promotion(
+    "mask + mask",
+    "bools_stay_bools",
+    lambda mask, **_: mask + mask,
+    "`sum` counts bools, but `+` follows the rule of promotion. Is either operand of a higher kind?",
+)

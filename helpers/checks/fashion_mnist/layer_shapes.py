@@ -1,0 +1,51 @@
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+
+from helpers.grading import Prediction
+from helpers.reference import fashion_mnist as reference
+
+layer_shapes = Prediction(
+    reference.layer_shapes,
+    hints=[
+        "A convolution sets the number of channels, and pooling keeps it. Height and width follow one rule.",
+        "Pad both sides, place the first window, and count how many more whole steps fit.",
+        "Each side becomes (size + 2 × padding - kernel) // stride + 1. A pooling layer's stride is its "
+        "kernel size, unless you give another.",
+    ],
+)
+LAYERS: list[tuple[Callable[[], nn.Module], str, str]] = [
+    (
+        partial(nn.Conv2d, 1, 8, 5),
+        "no_padding",
+        "With no padding, how many places does a window of 5 fit into? The first counts too.",
+    ),
+    (partial(nn.MaxPool2d, 2), "pooling", "Pooling keeps the channels, and steps by its own size."),
+    (
+        partial(nn.Conv2d, 8, 16, 3, padding=2),
+        "padding",
+        "Padding is added on both sides, before the window slides.",
+    ),
+    (
+        partial(nn.Conv2d, 16, 20, 3, 2, 1),
+        "stride",
+        "Count the whole steps after the first window, then add it.",
+    ),
+    (partial(nn.AvgPool2d, 2), "odd_size", "A window that does not fit wholly is dropped."),
+    (
+        nn.Flatten,
+        "flatten",
+        "Channels, height and width merge into one axis. A shape of one axis is written (n,).",
+    ),
+]
+
+
+def _shape_after(layers: int) -> tuple[int, ...]:
+    model = nn.Sequential(*(make() for make, _, _ in LAYERS[:layers]))
+    return tuple(model(torch.zeros(1, 1, 28, 28)).shape[1:])
+
+
+for _count, (_key, (_, _mistake, _why)) in enumerate(zip(reference.layer_shapes(), LAYERS, strict=True), 1):
+    layer_shapes.item(_key, _mistake, partial(_shape_after, _count), _why)

@@ -1,0 +1,164 @@
+import re
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from helpers.checks.how import require_no_loop
+from helpers.grading import Answer, Draw, Exercise, require
+from helpers.grading.probes import Operators
+from helpers.reference import profiling as reference
+
+SAMPLES, HEIGHT, WIDTH, CLASSES = 900, 5, 4, 3
+PRODUCTS = {"mm", "addmm"}
+WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
+
+lean_step = Exercise(
+    reference.lean_step,
+    hints=[
+        "Profile it with the cell below the check, and read the numbers of calls as well as the times. Which "
+        "would grow with the batch, and which with the data set?",
+        "There are four kinds of waste: work on samples that are not in the batch, loops over "
+        "samples, a result "
+        "that is computed twice, and values that Python asks for.",
+        "Index first, with the whole `batch` at once, and normalise what you get. Keep the logits of the one "
+        "forward pass, detach the loss, and count the right ones with a comparison and a sum.",
+    ],
+)
+
+
+@lean_step.starter
+def _slow_step(
+    model: nn.Module, optimizer: Optimizer, images: Tensor, labels: Tensor, batch: Tensor
+) -> tuple[Tensor, Tensor]:
+    pixels = (images / 255 - 0.2860) / 0.3530
+    x = torch.stack([pixels[i].flatten() for i in batch])
+    y = labels[batch]
+    right = 0
+    for scores, label in zip(model(x), y, strict=True):
+        if scores.argmax() == label:
+            right += 1
+    optimizer.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    optimizer.step()
+    return torch.tensor(loss.item()), torch.tensor(right)
+
+
+def _arguments(draw: Draw, batch_size: int, device: str = "cpu") -> list[Any]:
+    model = nn.Sequential(nn.Linear(HEIGHT * WIDTH, 8), nn.Tanh(), nn.Linear(8, CLASSES)).to(device)
+    images = draw.integers(256, SAMPLES, HEIGHT, WIDTH).to(torch.uint8)
+    data = images, draw.integers(CLASSES, SAMPLES), draw.integers(SAMPLES, batch_size)
+    return [model, torch.optim.SGD(model.parameters(), lr=2.0), *(tensor.to(device) for tensor in data)]
+
+
+def _operators(answer: Answer, draw: Draw) -> Operators:
+    arguments = _arguments(draw, 6)
+    with answer.running(), Operators() as seen:
+        answer.function(*arguments)
+    return seen
+
+
+def _one_step(answer: Answer, model: Any, *others: Any) -> object:
+    loss, right = answer(model, *others)
+    return {"loss": loss, "number right": right, "weights": model[0].weight + 0}
+
+
+@lean_step.case("two steps")
+def same_training(answer: Answer, draw: Draw) -> object:
+    model, *others = _arguments(draw, 40)
+    observed = {}
+    for step in ("first", "second"):
+        loss, right = answer(model, *others)
+        message = (
+            "The loss that you return still has its graph, and a log of such losses would keep them all."
+        )
+        require(not loss.requires_grad, "keeps_graph", message)
+        observed[f"the {step} step"] = {"loss": loss, "number right": right, "weights": model[0].weight + 0}
+    return observed
+
+
+@lean_step.edge_case("a model that arrives with gradients", control=same_training)
+def old_gradients(answer: Answer, draw: Draw) -> object:
+    """A fresh model works, but not one that arrives with gradients. The slow step kept those out of its
+    update."""
+    model, *others = _arguments(draw, 6)
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    return _one_step(answer, model, *others)
+
+
+@lean_step.edge_case("a batch of one sample", control=same_training, explains_crash=True)
+def batch_of_one(answer: Answer, draw: Draw) -> object:
+    """Larger batches work, but not one of a single sample. It is a batch like any other, with a batch axis of
+    size 1."""
+    return _one_step(answer, *_arguments(draw, 1))
+
+
+@lean_step.case("a batch of 6 from 900 images")
+def only_the_batch(answer: Answer, draw: Draw) -> object:
+    largest = _operators(answer, draw).largest_bytes
+    message = "Every step still converts the whole data set, to use a few of its images."
+    require(
+        largest <= SAMPLES * HEIGHT * WIDTH, "whole_data_set", message, f"one result has {largest:,} bytes"
+    )
+    return True
+
+
+@lean_step.case("a small batch and a large one")
+def no_loop(answer: Answer, draw: Draw) -> object:
+    require_no_loop(answer, _arguments(draw, 3), _arguments(draw, 40))
+    return True
+
+
+@lean_step.case("the matrix products")
+def one_pass(answer: Answer, draw: Draw) -> object:
+    products = sum(name in PRODUCTS for name in _operators(answer, draw).names)
+    message = f"The step runs {products} matrix products. One forward and one backward pass need 5."
+    require(products <= 5, "extra_pass", message)
+    return True
+
+
+@lean_step.case("on a device that Python must not wait for")
+def never_waits(answer: Answer, draw: Draw) -> object:
+    message = (
+        "Python asks for a tensor's values, as in `.item()`, `.cpu()`, an `if` or a mask. A "
+        "GPU would have to catch up."
+    )
+    arguments = _arguments(draw, 6, "meta")
+    with answer.running():
+        try:
+            results = answer.function(*arguments)
+        except (RuntimeError, NotImplementedError, TypeError) as error:
+            mixed = "Your step combines a tensor on the CPU with one on the device of the data."
+            require(not re.search("same device|expected device", str(error)), "wrong_device", mixed)
+            results = None
+    require(results and not WAITS.intersection(_operators(answer, draw).names), "waits", message)
+    message = "Your results are not on the device of the data."
+    require(all(result.is_meta for result in results), "wrong_device", message)
+    return True
+
+
+@lean_step.slips(
+    not_normalised="The pixels are no longer normalised as they were. Faster has to mean the same numbers.",
+    counts_afterwards="You count the right answers after the update. They were counted before it.",
+    no_zero_grad="The gradients are no longer cleared, so the second step applies the first one's again.",
+    skips_update="The weights no longer move.",
+    share_right="The second result is a float, such as the share of right answers. Return their number.",
+)
+def _slipped(
+    slip: str, model: nn.Module, optimizer: Optimizer, images: Tensor, labels: Tensor, batch: Tensor
+) -> tuple[Tensor, Tensor]:
+    x, y = images[batch].flatten(1) / 255, labels[batch]
+    x = x if slip == "not_normalised" else (x - 0.2860) / 0.3530
+    if slip != "no_zero_grad":
+        optimizer.zero_grad()
+    logits = model(x)
+    loss = F.cross_entropy(logits, y)
+    loss.backward()
+    if slip != "skips_update":
+        optimizer.step()
+    right = (model(x) if slip == "counts_afterwards" else logits).argmax(dim=1) == y
+    return loss.detach(), right.float().mean() if slip == "share_right" else right.sum()

@@ -1,0 +1,3 @@
+from torch import Tensor
+
+MicroBatches = list[tuple[Tensor, Tensor]]

@@ -1,0 +1,4 @@
+from beartype import beartype
+from jaxtyping import jaxtyped
+
+checked = jaxtyped(typechecker=beartype)

@@ -1,0 +1,3 @@
+from tests.classroom.conftest import mark, sandbox
+
+__all__ = ["mark", "sandbox"]
