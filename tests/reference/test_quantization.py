@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from helpers.checks.quantization.quantize_within_budget import SIZES, _task
 from helpers.reference import quantization as reference
-from tests.answers.quantization import attempt
+from tests.answers.quantization.quantize_within_budget import attempt
 
 
 def normal(*shape):
