@@ -2,7 +2,7 @@ from collections import deque
 from graphlib import TopologicalSorter
 
 from tests.answers import right, wrong
-from tests.answers.autograd.shared import (
+from tests.answers.autograd.graph_orders import (
     behind,
     breadth,
     breadth_first,

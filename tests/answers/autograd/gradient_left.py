@@ -1,5 +1,5 @@
 from tests.answers import right, wrong
-from tests.answers.autograd.shared import but
+from tests.answers.autograd.graph_orders import but
 
 
 @right("gradient_left")

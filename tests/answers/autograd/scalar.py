@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.autograd.shared import (
+from tests.answers.autograd.graph_orders import (
     breadth,
     breadth_first,
     every_path,

@@ -1,7 +1,7 @@
 import torch
 
 from tests.answers import wrong
-from tests.answers.capstone.shared import with_flaws
+from tests.answers.variants import PASSES, variants
 
 
 def by_sets(flaw, path, model, optimizer, recipe):
@@ -31,21 +31,20 @@ def by_sets(flaw, path, model, optimizer, recipe):
     return saved["step"] + (flaw == "step_off_by_one")
 
 
-with_flaws(
+variants(
     "restore_run",
     by_sets,
-    *[
-        "damaged_file",
-        "starts_over",
-        "loads_then_refuses",
-        "setting_dropped",
-        "setting_added",
-        "names_too_few",
-        "none_is_missing",
-        "list_added",
-        "other_file",
-        "step_off_by_one",
-    ],
+    no_flaw=PASSES,
+    damaged_file="damaged_file",
+    starts_over="starts_over",
+    loads_then_refuses="loads_then_refuses",
+    setting_dropped="setting_dropped",
+    setting_added="setting_added",
+    names_too_few="names_too_few",
+    none_is_missing="none_is_missing",
+    list_added="list_added",
+    other_file="other_file",
+    step_off_by_one="step_off_by_one",
 )
 
 
@@ -87,4 +86,11 @@ def restore_with(flaw, path, model, optimizer, recipe):
     return saved["step"]
 
 
-with_flaws("restore_run", restore_with, "not_a_dict", "refuses_own_run", "names_too_few")
+variants(
+    "restore_run",
+    restore_with,
+    no_flaw=PASSES,
+    not_a_dict="not_a_dict",
+    refuses_own_run="refuses_own_run",
+    names_too_few="names_too_few",
+)

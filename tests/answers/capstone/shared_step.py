@@ -5,7 +5,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 
 from tests.answers import wrong
-from tests.answers.capstone.shared import with_flaws
+from tests.answers.variants import PASSES, variants
 
 
 def divides_afterwards(flaw, model, optimizer, micro_batches, max_norm):
@@ -33,14 +33,15 @@ def divides_afterwards(flaw, model, optimizer, micro_batches, max_norm):
     return float(totals[0] / totals[1])
 
 
-with_flaws(
+variants(
     "shared_step",
     divides_afterwards,
-    "skips_alone",
-    "exchanges_often",
-    "no_targets",
-    "clipping",
-    "misses_id_zero",
+    no_flaw=PASSES,
+    skips_alone="skips_alone",
+    exchanges_often="exchanges_often",
+    no_targets="no_targets",
+    clipping="clipping",
+    misses_id_zero="misses_id_zero",
 )
 
 

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from tests.answers import right
-from tests.answers.capstone.shared import with_flaws
+from tests.answers.variants import PASSES, variants
 
 
 def saves_generators(flaw, model, optimizer, x, y, recipe, path, parts, accumulate, save_every):
@@ -43,11 +43,18 @@ def saves_generators(flaw, model, optimizer, x, y, recipe, path, parts, accumula
     return losses
 
 
-with_flaws(
+variants(
     "train_job",
     saves_generators,
-    *["ranks_share_masks", "dropout_not_resumed", "masks_repeat", "rows_not_shared"],
-    *["saves_at_wrong_steps", "saves_wrapper", "saves_in_place", "returns_early"],
+    no_flaw=PASSES,
+    ranks_share_masks="ranks_share_masks",
+    dropout_not_resumed="dropout_not_resumed",
+    masks_repeat="masks_repeat",
+    rows_not_shared="rows_not_shared",
+    saves_at_wrong_steps="saves_at_wrong_steps",
+    saves_wrapper="saves_wrapper",
+    saves_in_place="saves_in_place",
+    returns_early="returns_early",
 )
 
 
@@ -84,11 +91,19 @@ def seeds_each_step(flaw, model, optimizer, x, y, recipe, path, parts, accumulat
     return losses
 
 
-with_flaws(
+variants(
     "train_job",
     seeds_each_step,
-    *["rows_by_rank", "micro_batch_count", "unequal_pieces", "ranks_share_masks", "seeds_by_hash"],
-    *["every_rank_saves", "draft_elsewhere", "checkpoint_vanishes", "saves_in_place"],
+    no_flaw=PASSES,
+    rows_by_rank="rows_by_rank",
+    micro_batch_count="micro_batch_count",
+    unequal_pieces="unequal_pieces",
+    ranks_share_masks="ranks_share_masks",
+    seeds_by_hash="seeds_by_hash",
+    every_rank_saves="every_rank_saves",
+    draft_elsewhere="draft_elsewhere",
+    checkpoint_vanishes="checkpoint_vanishes",
+    saves_in_place="saves_in_place",
 )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.checkpoints.shared import variant
+from tests.answers.variants import PASSES, variant
 
 # ---- audit_randomness
 SEEDERS = {"numpy": np.random.seed, "python": random.seed, "torch": torch.manual_seed}
@@ -56,8 +56,8 @@ def audit(function, bug=""):
     return found
 
 
-variant(right("audit_randomness"), "audit_first", audit, "")
-variant(right("audit_randomness"), "audit_numpy_compare", audit, "numpy")
+variant("audit_randomness", PASSES, audit, bug="")
+variant("audit_randomness", PASSES, audit, bug="numpy")
 for bug, mistake in {
     "no_clone": "reused",  # The result is not copied.
     "nan": "with_nan",  # torch.equal takes NaNs for a difference.
@@ -69,7 +69,7 @@ for bug, mistake in {
     "no_restore": "leaves_generators_changed",  # No restore after success.
     "swallows": "hides_error",  # An error is reported as uncontrolled.
 }.items():
-    variant(wrong("audit_randomness", mistake), f"audit_{bug}", audit, bug)
+    variant("audit_randomness", mistake, audit, bug=bug)
 
 
 @right("audit_randomness")

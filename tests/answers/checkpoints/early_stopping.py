@@ -5,6 +5,7 @@ import math
 import torch
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 # ---- EarlyStopping
@@ -205,39 +206,32 @@ class SavesOnNan:
         model.load_state_dict(self.best_state)
 
 
-@wrong("EarlyStopping", "restoring")
-class KeepsOnlyFloats:
-    def __init__(self, patience, min_delta=0.0):
-        self.patience, self.min_delta = (patience, min_delta)
-        self.best_loss, self.waited = (math.inf, 0)
-        self.best_state = {}
-
-    def update(self, loss, model):
-        if loss < self.best_loss - self.min_delta:
-            self.best_loss, self.waited = (loss, 0)
-            self.best_state = {k: v.clone() for k, v in model.state_dict().items() if v.is_floating_point()}
-        else:
-            self.waited += 1
-        return self.waited >= self.patience
-
-    def restore(self, model):
-        model.load_state_dict(model.state_dict() | self.best_state)
-
-
-@wrong("EarlyStopping", "update_changes_model")
-class LeavesEvalMode:
-    def __init__(self, patience, min_delta=0.0):
-        self.patience, self.min_delta = (patience, min_delta)
-        self.best_loss, self.waited = (math.inf, 0)
-        self.best_state = {}
-
-    def update(self, loss, model):
-        if loss < self.best_loss - self.min_delta:
-            self.best_loss, self.waited = (loss, 0)
-            self.best_state = copy.deepcopy(model.eval().state_dict())
-        else:
-            self.waited += 1
-        return self.waited >= self.patience
-
-    def restore(self, model):
-        model.load_state_dict(self.best_state)
+edited(
+    "EarlyStopping",
+    "restoring",
+    SharesItsState,
+    ("    best_state = {}  # noqa: RUF012\n\n", ""),
+    (
+        "self.best_loss, self.waited = (math.inf, 0)",
+        "self.best_loss, self.waited = (math.inf, 0)\n        self.best_state = {}",
+    ),
+    (
+        "self.best_state.clear()\n            self.best_state.update(copy.deepcopy(model.state_dict()))",
+        "self.best_state = {k: v.clone() for k, v in model.state_dict().items() if v.is_floating_point()}",
+    ),
+    ("(self.best_state)", "(model.state_dict() | self.best_state)"),
+)
+edited(
+    "EarlyStopping",
+    "update_changes_model",
+    SharesItsState,
+    ("    best_state = {}  # noqa: RUF012\n\n", ""),
+    (
+        "self.best_loss, self.waited = (math.inf, 0)",
+        "self.best_loss, self.waited = (math.inf, 0)\n        self.best_state = {}",
+    ),
+    (
+        "self.best_state.clear()\n            self.best_state.update(copy.deepcopy(model.state_dict()))",
+        "self.best_state = copy.deepcopy(model.eval().state_dict())",
+    ),
+)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from tests.answers import right, wrong
-from tests.answers.checkpoints.shared import variant
+from tests.answers import wrong
+from tests.answers.variants import PASSES, edited, variant
 
 
 # ---- repeatable_run
@@ -39,8 +39,8 @@ def run(build_model, sentences, labels, seed, bug=""):
     return model
 
 
-variant(right("repeatable_run"), "run_first", run, "")
-variant(right("repeatable_run"), "run_private_generators", run, "private")
+variant("repeatable_run", PASSES, run, bug="")
+variant("repeatable_run", PASSES, run, bug="private")
 for bug, mistake in {
     "set": "word_numbers",  # The set is not sorted.
     "len": "word_numbers",  # Sorted by length, so ties keep the set's order.
@@ -54,7 +54,7 @@ for bug, mistake in {
     "torch0": "ignores_seed",  # The weights' seed is constant.
     "reseed": "same_words_hidden",  # The hider is seeded anew in each epoch.
 }.items():
-    variant(wrong("repeatable_run", mistake), f"run_{bug}", run, bug)
+    variant("repeatable_run", mistake, run, bug=bug)
 
 
 @wrong("repeatable_run", "wrong_labels")
@@ -76,20 +76,11 @@ def labels_not_shuffled(build_model, sentences, labels, seed):
     return model
 
 
-@wrong("repeatable_run", "not_in_train_mode")
-def dropout_switched_off(build_model, sentences, labels, seed):
-    words = sorted({word for sentence in sentences for word in sentence})
-    vocabulary = {word: number for number, word in enumerate(words, start=1)}
-    torch.manual_seed(seed)
-    model = build_model(len(vocabulary) + 1).eval()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
-    hider, shuffler = (np.random.default_rng(seed), random.Random(seed))
-    order = list(range(len(sentences)))
-    for _ in range(3):
-        shuffler.shuffle(order)
-        for i in order:
-            tokens = [0 if hider.random() < 0.2 else vocabulary[word] for word in sentences[i]]
-            optimizer.zero_grad()
-            F.cross_entropy(model(torch.tensor([tokens])), labels[i : i + 1]).backward()
-            optimizer.step()
-    return model
+edited(
+    "repeatable_run",
+    "not_in_train_mode",
+    labels_not_shuffled,
+    ("(len(vocabulary) + 1)", "(len(vocabulary) + 1).eval()"),
+    ("for place, i in enumerate(order):", "for i in order:"),
+    ("place : place", "i : i"),
+)

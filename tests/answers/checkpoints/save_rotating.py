@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 # ---- save_rotating
@@ -159,19 +160,26 @@ def save_prunes_before_the_rename(state, folder, step, keep):
         draft.unlink(missing_ok=True)
 
 
-@wrong("save_rotating", "leaves_draft_on_error")
-def tidies_after_os_errors_only(state, folder, step, keep):
+def original(state, folder, step, keep):
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"step_{step}.draft"
     try:
         torch.save(state, draft)
         draft.replace(folder / f"step_{step}.pt")
-    except OSError:
+    finally:
         draft.unlink(missing_ok=True)
-        raise
     saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+\\.pt", path.name)]
     for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]:
         old.unlink()
+
+
+edited(
+    "save_rotating",
+    "leaves_draft_on_error",
+    original,
+    ("finally:", "except OSError:"),
+    ("draft.unlink(missing_ok=True)", "draft.unlink(missing_ok=True)\n        raise"),
+)
 
 
 @wrong("save_rotating", "loses_checkpoint")
@@ -188,30 +196,17 @@ def prunes_after_an_error(state, folder, step, keep):
             old.unlink()
 
 
-@wrong("save_rotating", "wrong_files_kept")
-def prunes_only_for_a_new_step(state, folder, step, keep):
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"step_{step}.draft"
-    is_new = not (folder / f"step_{step}.pt").exists()
-    try:
-        torch.save(state, draft)
-        draft.replace(folder / f"step_{step}.pt")
-    finally:
-        draft.unlink(missing_ok=True)
-    saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+\\.pt", path.name)]
-    for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[: -keep if is_new else 0]:
-        old.unlink()
-
-
-@wrong("save_rotating", "trips_on_other_files")
-def any_character_for_the_dot(state, folder, step, keep):
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"step_{step}.draft"
-    try:
-        torch.save(state, draft)
-        draft.replace(folder / f"step_{step}.pt")
-    finally:
-        draft.unlink(missing_ok=True)
-    saved = [path for path in folder.iterdir() if re.fullmatch("step_\\d+.pt", path.name)]
-    for old in sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]:
-        old.unlink()
+edited(
+    "save_rotating",
+    "wrong_files_kept",
+    original,
+    (
+        'draft = folder / f"step_{step}.draft"',
+        'draft = folder / f"step_{step}.draft"\n    is_new = not (folder / f"step_{step}.pt").exists()',
+    ),
+    (
+        'sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[:-keep]',
+        'sorted(saved, key=lambda path: int(path.stem.removeprefix("step_")))[: -keep if is_new else 0]',
+    ),
+)
+edited("save_rotating", "trips_on_other_files", original, ('"step_\\\\d+\\\\.pt"', '"step_\\\\d+.pt"'))

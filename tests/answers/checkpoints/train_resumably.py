@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.answers import right, wrong
-from tests.answers.checkpoints.shared import variant
+from tests.answers.variants import PASSES, variant
 
 
 # ---- train_resumably
@@ -50,7 +50,7 @@ def resumable(model, optimizer, scheduler, x, y, batch_size, steps, path, bug=""
     torch.save(state | {"rng": torch.get_rng_state()}, path)
 
 
-variant(right("train_resumably"), "resume_first", resumable, "")
+variant("train_resumably", PASSES, resumable, bug="")
 for bug, mistake in {
     "no_model": "resumes_other_weights",  # The model is not loaded.
     "no_optimizer": "resumes_other_moments",  # The optimizer is not loaded.
@@ -69,7 +69,7 @@ for bug, mistake in {
     "saves_steps": "restarts_count",
     "numpy_state": "unsafe_file",  # Saves NumPy's state, which weights_only refuses.
 }.items():
-    variant(wrong("train_resumably", mistake), f"resume_{bug}", resumable, bug)
+    variant("train_resumably", mistake, resumable, bug=bug)
 
 
 def with_loader(model, optimizer, scheduler, x, y, batch_size, steps, path, bug=""):
@@ -93,11 +93,11 @@ def with_loader(model, optimizer, scheduler, x, y, batch_size, steps, path, bug=
     torch.save([*(part.state_dict() for part in parts), done, start, torch.get_rng_state()], path)
 
 
-variant(right("train_resumably"), "resume_loader", with_loader, "")
+variant("train_resumably", PASSES, with_loader, bug="")
 # Saves the shuffler's present state, and not that at the epoch's start.
-variant(wrong("train_resumably", "resumes_other_place"), "resume_loader_current", with_loader, "current")
+variant("train_resumably", "resumes_other_place", with_loader, bug="current")
 # Stopped exactly at an epoch's end, it saves the finished epoch's shuffler state.
-variant(wrong("train_resumably", "resumes_other_shuffle"), "resume_loader_boundary", with_loader, "boundary")
+variant("train_resumably", "resumes_other_shuffle", with_loader, bug="boundary")
 
 
 @right("train_resumably")

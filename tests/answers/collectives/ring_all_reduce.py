@@ -2,6 +2,7 @@ import torch
 import torch.distributed as dist
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("ring_all_reduce")
@@ -70,84 +71,26 @@ def whole_tensor_up_a_chain_and_back(tensor):
         dist.send(tensor, rank - 1)
 
 
-@wrong("ring_all_reduce", "too_few_chunks")
-def cuts_with_chunk(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).chunk(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-
-
-@wrong("ring_all_reduce", "not_flattened")
-def cuts_without_flattening(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-
-
-@wrong("ring_all_reduce", "unequal_sizes")
-def buffer_sized_like_the_outgoing_chunk(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[out])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-
-
-@wrong("ring_all_reduce", "unequal_sizes")
-def buffer_is_always_float32(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty(len(chunks[into]))
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-
-
-@wrong("ring_all_reduce", "no_all_gather")
-def rebinds_the_chunk_in_the_second_half(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into] = incoming
+edited("ring_all_reduce", "too_few_chunks", one_loop_round_the_ring, ("(-1).tensor_split", "(-1).chunk"))
+edited(
+    "ring_all_reduce",
+    "not_flattened",
+    one_loop_round_the_ring,
+    ("tensor.view(-1).tensor_split", "tensor.tensor_split"),
+)
+edited("ring_all_reduce", "unequal_sizes", one_loop_round_the_ring, ("(chunks[into])", "(chunks[out])"))
+edited(
+    "ring_all_reduce",
+    "unequal_sizes",
+    one_loop_round_the_ring,
+    ("torch.empty_like(chunks[into])", "torch.empty(len(chunks[into]))"),
+)
+edited(
+    "ring_all_reduce",
+    "no_all_gather",
+    one_loop_round_the_ring,
+    ("chunks[into].copy_(incoming)", "chunks[into] = incoming"),
+)
 
 
 @wrong("ring_all_reduce", "adds_in_all_gather")
@@ -163,21 +106,15 @@ def adds_in_both_halves(tensor):
         chunks[into].add_(incoming)
 
 
-@wrong("ring_all_reduce", "spreads_unsummed")
-def second_half_restarts_from_own_chunk(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out = (rank - step % (n - 1)) % n
-        into = (out - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
+edited(
+    "ring_all_reduce",
+    "spreads_unsummed",
+    one_loop_round_the_ring,
+    (
+        "out, into = (rank - step) % n, (rank - step - 1) % n",
+        "out = (rank - step % (n - 1)) % n\n        into = (out - 1) % n",
+    ),
+)
 
 
 @wrong("ring_all_reduce", "drops_remainder")
@@ -197,20 +134,13 @@ def drops_the_remainder(tensor):
             chunks[into].copy_(incoming)
 
 
-@wrong("ring_all_reduce", "waits_too_late")
-def adds_before_waiting(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.view(-1).tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-        request.wait()
+edited(
+    "ring_all_reduce",
+    "waits_too_late",
+    one_loop_round_the_ring,
+    ("        request.wait()\n", ""),
+    ("chunks[into].copy_(incoming)", "chunks[into].copy_(incoming)\n        request.wait()"),
+)
 
 
 @wrong("ring_all_reduce", "never_waits")
@@ -246,21 +176,16 @@ def skips_the_step_when_its_own_chunk_is_empty(tensor):
             chunks[into].copy_(incoming)
 
 
-@wrong("ring_all_reduce", "unchanged")
-def returns_a_summed_copy(tensor):
-    rank, n = dist.get_rank(), dist.get_world_size()
-    chunks = list(tensor.flatten().clone().tensor_split(n))
-    for step in range(2 * (n - 1)):
-        out, into = (rank - step) % n, (rank - step - 1) % n
-        incoming = torch.empty_like(chunks[into])
-        request = dist.irecv(incoming, (rank - 1) % n)
-        dist.send(chunks[out], (rank + 1) % n)
-        request.wait()
-        if step < n - 1:
-            chunks[into].add_(incoming)
-        else:
-            chunks[into].copy_(incoming)
-    return torch.cat(chunks).view_as(tensor)
+edited(
+    "ring_all_reduce",
+    "unchanged",
+    one_loop_round_the_ring,
+    ("tensor.view(-1)", "tensor.flatten().clone()"),
+    (
+        "chunks[into].copy_(incoming)",
+        "chunks[into].copy_(incoming)\n    return torch.cat(chunks).view_as(tensor)",
+    ),
+)
 
 
 @wrong("ring_all_reduce", "barred")

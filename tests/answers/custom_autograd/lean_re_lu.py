@@ -2,7 +2,7 @@ import torch
 from torch.autograd import Function
 
 from tests.answers import right, wrong
-from tests.answers.custom_autograd.shared import backward_of, forward_of
+from tests.answers.custom_autograd.function_parts import backward_of, forward_of
 
 
 @right("LeanReLU")

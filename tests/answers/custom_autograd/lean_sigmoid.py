@@ -3,7 +3,7 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from tests.answers import right, wrong
-from tests.answers.custom_autograd.shared import backward_of, forward_of
+from tests.answers.custom_autograd.function_parts import backward_of, forward_of
 
 
 @right("LeanSigmoid")

@@ -1,4 +1,5 @@
-from tests.answers.custom_ops.shared import keep, threaded
+from tests.answers.custom_ops.cpp_loops import threaded
+from tests.answers.variants import PASSES, keep
 
 COLUMNS = """for (int64_t c = begin; c < end; c++) {
   float s = 0;
@@ -18,8 +19,8 @@ SIGNATURE = """void column_squares(const float* x, float* out, int64_t rows, int
                     int64_t row_stride, int64_t column_stride)"""
 
 for name, mistake, body in [
-    ("by_columns", "", threaded(COLUMNS, 16, "columns")),
-    ("locked_partial_sums", "", ZERO + "std::mutex lock;" + threaded(LOCKED, 16, "rows")),
+    ("by_columns", PASSES, threaded(COLUMNS, 16, "columns")),
+    ("locked_partial_sums", PASSES, ZERO + "std::mutex lock;" + threaded(LOCKED, 16, "rows")),
     ("lessons_grain", "grain_too_large", threaded(COLUMNS, 32768, "columns")),
     ("grain_over_no_rows", "crashes", threaded(COLUMNS, "32768 / rows", "columns")),
     ("by_rows", "race_on_output", ZERO + threaded(ROWS, 16, "rows")),
@@ -34,4 +35,4 @@ for name, mistake, body in [
 ]:
     headers = "#include <mutex>\n#include <vector>\n" * ("mutex" in body)
     source = f"{headers}{SIGNATURE} {{\n{body}\n}}"
-    keep("column_squares_source", name, mistake, lambda source=source: source)
+    keep("column_squares_source", mistake, name, lambda source=source: source)

@@ -1,4 +1,5 @@
-from tests.answers.custom_ops.shared import keep, threaded
+from tests.answers.custom_ops.cpp_loops import threaded
+from tests.answers.variants import PASSES, keep
 
 START = "int64_t i = begin;\n"
 VECTORS = """for (; i + Vec::size() <= end; i += Vec::size()) {
@@ -20,8 +21,8 @@ BLOCKS = """for (int64_t i = 8 * begin; i < 8 * end; i += 8) {
 DEAD_LOADS = "for (int64_t j = begin; j + 8 <= end; j += 8) { Vec::loadu(gate + j); Vec::loadu(up + j); }"
 
 for name, mistake, body in [
-    ("counted", "", threaded(COUNTED)),
-    ("blocks", "", threaded(BLOCKS, 4096, "n / 8") + "int64_t i = n - n % 8, end = n;" + TAIL),
+    ("counted", PASSES, threaded(COUNTED)),
+    ("blocks", PASSES, threaded(BLOCKS, 4096, "n / 8") + "int64_t i = n - n % 8, end = n;" + TAIL),
     ("no_tail", "missed_tail", threaded(START + VECTORS)),
     ("other_tail", "wrong_tail", threaded(START + VECTORS + TAIL.replace("g * g", "g"))),
     ("shared_index", "race_on_variable", "int64_t i;" + threaded("i = begin;" + VECTORS + TAIL)),
@@ -33,4 +34,4 @@ for name, mistake, body in [
     ("no_relu", "no_relu", threaded(WHOLE.replace("0.0f", "-1e9f"))),
 ]:
     source = f"void squared_gate(const float* gate, const float* up, float* out, int64_t n) {{\n{body}\n}}"
-    keep("gate_source", name, mistake, lambda source=source: source)
+    keep("gate_source", mistake, name, lambda source=source: source)

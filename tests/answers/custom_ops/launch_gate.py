@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from tests.answers import wrong
-from tests.answers.custom_ops.shared import keep
+from tests.answers.variants import PASSES, keep
 
 
 def run(kernel, gate, up, out):
@@ -43,10 +43,10 @@ def guarded(
 
 
 for name, mistake, answer in [
-    ("plain", "", guarded(plain)),
+    ("plain", PASSES, guarded(plain)),
     (
         "ravel",
-        "",
+        PASSES,
         guarded(lambda k, g, u: run(k, g.ravel(), u.ravel(), g.new_zeros(g.numel())).view(g.shape)),
     ),
     ("temporaries", "dangling_pointer", guarded(temporaries)),
@@ -70,7 +70,7 @@ for name, mistake, answer in [
     ("numel", "shape_unchecked", guarded(plain, shape=torch.numel)),
     ("any_float", "dtype_unchecked", guarded(plain, dtypes=(torch.float32, torch.float64))),
 ]:
-    keep("launch_gate", name, mistake, answer)
+    keep("launch_gate", mistake, name, answer)
 
 
 @wrong("launch_gate", "shape_unchecked")

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from tests.answers import right, wrong
-from tests.answers.custom_ops.shared import keep
+from tests.answers.variants import keep
 
 
 def backward(ctx, grad):

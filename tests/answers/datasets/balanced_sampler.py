@@ -5,7 +5,7 @@ import torch
 from torch.utils.data import Sampler
 
 from tests.answers import right, wrong
-from tests.variants import variant
+from tests.answers.variants import variant
 
 
 @right("BalancedSampler")

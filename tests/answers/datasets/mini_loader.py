@@ -4,7 +4,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, default_collate
 
 from tests.answers import right, wrong
-from tests.variants import variant
+from tests.answers.variants import variant
 
 
 @right("MiniLoader")

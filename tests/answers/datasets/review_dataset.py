@@ -6,7 +6,7 @@ import torch
 from torch.utils.data import Dataset
 
 from tests.answers import right, wrong
-from tests.variants import variant
+from tests.answers.variants import variant
 
 
 @right("ReviewDataset")

@@ -5,6 +5,7 @@ import torch.distributed as dist
 from torch import nn
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("BucketedDDP")
@@ -102,108 +103,16 @@ class NeverResetsCounts(nn.Module):
         self.pending = []
 
 
-@wrong("BucketedDDP", "keeps_requests")
-class NeverClearsPending(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in reversed([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes > bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if self.ready[number] == len(bucket):
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args, **kwargs)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            request.wait()
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.ready = [0] * len(self.buckets)
-
-
-@wrong("BucketedDDP", "wrong_buckets")
-class SplitsAtExactFit(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in reversed([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes >= bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if self.ready[number] == len(bucket):
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args, **kwargs)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            request.wait()
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.pending = []
-        self.ready = [0] * len(self.buckets)
-
-
-@wrong("BucketedDDP", "assumes_order")
-class FiresOnLastParameter(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in reversed([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes > bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if parameter is bucket[-1]:
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args, **kwargs)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            request.wait()
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.pending = []
-        self.ready = [0] * len(self.buckets)
+edited("BucketedDDP", "keeps_requests", CountingBuckets, ("        self.pending = []\n", ""))
+edited(
+    "BucketedDDP", "wrong_buckets", CountingBuckets, ("p.nbytes > bucket_bytes", "p.nbytes >= bucket_bytes")
+)
+edited(
+    "BucketedDDP",
+    "assumes_order",
+    CountingBuckets,
+    ("self.ready[number] == len(bucket)", "parameter is bucket[-1]"),
+)
 
 
 @wrong("BucketedDDP", "waits_too_late")
@@ -277,108 +186,14 @@ class WaitsInHook(nn.Module):
         self.ready = [0] * len(self.buckets)
 
 
-@wrong("BucketedDDP", "never_waits")
-class NeverWaits(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in reversed([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes > bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if self.ready[number] == len(bucket):
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args, **kwargs)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.pending = []
-        self.ready = [0] * len(self.buckets)
-
-
-@wrong("BucketedDDP", "drops_arguments")
-class DropsKwargs(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in reversed([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes > bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if self.ready[number] == len(bucket):
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            request.wait()
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.pending = []
-        self.ready = [0] * len(self.buckets)
-
-
-@wrong("BucketedDDP", "wrong_buckets")
-class ForwardOrder(nn.Module):
-    def __init__(self, module, bucket_bytes):
-        super().__init__()
-        self.module, self.buckets, self.pending = module, [], []
-        size = 0
-        for p in list([p for p in module.parameters() if p.requires_grad]):
-            if not self.buckets or size + p.nbytes > bucket_bytes:
-                self.buckets.append([])
-                size = 0
-            self.buckets[-1].append(p)
-            size += p.nbytes
-            p.register_post_accumulate_grad_hook(partial(self._on_gradient, len(self.buckets) - 1))
-        self.ready = [0] * len(self.buckets)
-
-    def _on_gradient(self, number, parameter):
-        self.ready[number] += 1
-        bucket = self.buckets[number]
-        if self.ready[number] == len(bucket):
-            flat = torch.cat([p.grad.flatten() for p in bucket])
-            self.pending.append((bucket, flat, dist.all_reduce(flat, async_op=True)))
-
-    def forward(self, *args, **kwargs):
-        return self.module(*args, **kwargs)
-
-    def finish(self):
-        for bucket, flat, request in self.pending:
-            request.wait()
-            flat /= dist.get_world_size()
-            for p, part in zip(bucket, flat.split([p.numel() for p in bucket])):
-                p.grad.copy_(part.view_as(p))
-        self.pending = []
-        self.ready = [0] * len(self.buckets)
+edited("BucketedDDP", "never_waits", CountingBuckets, ("            request.wait()\n", ""))
+edited(
+    "BucketedDDP",
+    "drops_arguments",
+    CountingBuckets,
+    ("return self.module(*args, **kwargs)", "return self.module(*args)"),
+)
+edited("BucketedDDP", "wrong_buckets", CountingBuckets, ("reversed", "list"))
 
 
 @wrong("BucketedDDP", "drops_arguments")

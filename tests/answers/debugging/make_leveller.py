@@ -3,7 +3,7 @@ import torch
 from torch import Tensor
 
 from tests.answers import wrong
-from tests.answers.debugging.shared import keep
+from tests.answers.variants import PASSES, variants
 
 
 def leveller(variant, percentile):
@@ -33,12 +33,12 @@ def leveller(variant, percentile):
     return torch.compiler.disable(level_out) if variant == "all_disabled" else level_out
 
 
-keep(
+variants(
     "make_leveller",
     leveller,
-    pure_operator=None,
-    no_numpy=None,
-    torch_quantile=None,
+    pure_operator=PASSES,
+    no_numpy=PASSES,
+    torch_quantile=PASSES,
     update_disabled="avoids_compile",
     all_disabled="avoids_compile",
     forces_eager="avoids_compile",
@@ -60,10 +60,10 @@ def declared(variant, percentile):
     return lambda x, level: torch.tanh(x / operator(x.detach(), level))
 
 
-keep(
+variants(
     "make_leveller",
     declared,
-    declares_unknown=None,
+    declares_unknown=PASSES,
     declares_x="undeclared_write",
     returns_and_hides_write="undeclared_write",
 )

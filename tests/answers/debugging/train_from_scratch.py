@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.debugging.shared import keep
+from tests.answers.variants import PASSES, variants
 
 
 def from_scratch(variant, model, x, y, epochs, lr, warmup):
@@ -29,10 +29,10 @@ def from_scratch(variant, model, x, y, epochs, lr, warmup):
     return losses
 
 
-keep(
+variants(
     "train_from_scratch",
     from_scratch,
-    loader_and_scheduler=None,
+    loader_and_scheduler=PASSES,
     labels_apart="labels_mismatched",
     compounds="rate_collapses",
     constant_rate="no_warmup",

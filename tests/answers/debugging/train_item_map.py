@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.answers import wrong
-from tests.answers.debugging.shared import keep
+from tests.answers.variants import PASSES, variants
 
 
 def item_map(variant, table, batches, lr):
@@ -45,8 +45,8 @@ def item_map(variant, table, batches, lr):
     return losses
 
 
-keep("train_item_map", item_map, tiny_constant=None, clamp_inside=None, pairwise_distance=None)
-keep(
+variants("train_item_map", item_map, tiny_constant=PASSES, clamp_inside=PASSES, pairwise_distance=PASSES)
+variants(
     "train_item_map",
     item_map,
     lower_rate="smaller_steps",
@@ -58,7 +58,7 @@ keep(
     wipes_loss="still_nan",
     wipes_gradient="wipes_nan",
     skips_step="skips_batch",
-    where_twice=None,
+    where_twice=PASSES,
     where_once="still_nan",
     wipes_in_a_hook="wipes_nan",
     root_for_unlike_only="still_nan",

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.debugging.shared import keep
+from tests.answers.variants import PASSES, variants
 
 
 def on_shards(variant, model, load, shards, seed):
@@ -33,11 +33,11 @@ def on_shards(variant, model, load, shards, seed):
             optimizer.step()
 
 
-keep(
+variants(
     "train_on_shards",
     on_shards,
-    own_generators=None,
-    two_threads=None,
+    own_generators=PASSES,
+    two_threads=PASSES,
     first_come="order_varies",
     shared_generator="noise_varies",
     seeds_each_shard="reseeds",

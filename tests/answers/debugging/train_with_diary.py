@@ -5,7 +5,7 @@ import pickle
 import torch
 import torch.nn.functional as F
 
-from tests.answers.debugging.shared import keep
+from tests.answers.variants import PASSES, variants
 
 
 def diary(variant, model, batches, lr):
@@ -34,10 +34,10 @@ def diary(variant, model, batches, lr):
     return entries
 
 
-keep(
+variants(
     "train_with_diary",
     diary,
-    small_tensors=None,
+    small_tensors=PASSES,
     view="keeps_batches",
     numpy="keeps_batches",
     reads_ahead="keeps_batches",

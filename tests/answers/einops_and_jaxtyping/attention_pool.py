@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Float32, Shaped, jaxtyped
 from torch import Tensor
 
 from tests.answers import right, wrong
-from tests.answers.einops_and_jaxtyping.shared import checked
+from tests.answers.einops_and_jaxtyping.type_checking import checked
 
 
 def pool_by_where(words, query, keep):

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from tests.answers import right, wrong
-from tests.answers.einops_and_jaxtyping.shared import checked
+from tests.answers.einops_and_jaxtyping.type_checking import checked
 
 
 @right("image_patches")

@@ -5,7 +5,8 @@ from torch import nn
 from torch.export import Dim
 
 from tests.answers import right, wrong
-from tests.answers.export.shared import eval_copy, with_options
+from tests.answers.export.model_copies import eval_copy
+from tests.answers.variants import variant
 
 
 @right("export_onnx")
@@ -29,10 +30,10 @@ def to_onnx(model, examples, path, prepare=eval_copy, then=id, dynamic=True, ext
     then(model)
 
 
-with_options("export_onnx", "training_mode", to_onnx, prepare=copy.deepcopy)
-with_options("export_onnx", "fixed_batch", to_onnx, dynamic=False)
-with_options("export_onnx", "external_data", to_onnx, external=True)
-with_options("export_onnx", "unfreezes_layer", to_onnx, prepare=nn.Module.eval, then=nn.Module.train)
+variant("export_onnx", "training_mode", to_onnx, prepare=copy.deepcopy)
+variant("export_onnx", "fixed_batch", to_onnx, dynamic=False)
+variant("export_onnx", "external_data", to_onnx, external=True)
+variant("export_onnx", "unfreezes_layer", to_onnx, prepare=nn.Module.eval, then=nn.Module.train)
 
 
 @wrong("export_onnx", "shapes_by_wrong_name")

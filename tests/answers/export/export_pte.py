@@ -2,7 +2,8 @@ import torch
 from torch.export import Dim, export
 
 from tests.answers import right
-from tests.answers.export.shared import eval_copy, with_options
+from tests.answers.export.model_copies import eval_copy
+from tests.answers.variants import variant
 
 
 @right("export_pte")
@@ -16,6 +17,6 @@ def to_pte(model, image, max_batch, path, prepare=eval_copy, rows=None, layout=t
         to_edge(program).to_backend(XnnpackPartitioner()).to_executorch().write_to_file(file)
 
 
-with_options("export_pte", "example_of_one", to_pte, rows=1)
-with_options("export_pte", "small_example", to_pte, rows=2)
-with_options("export_pte", "channels_last_example", to_pte, layout=torch.clone)
+variant("export_pte", "example_of_one", to_pte, rows=1)
+variant("export_pte", "small_example", to_pte, rows=2)
+variant("export_pte", "channels_last_example", to_pte, layout=torch.clone)

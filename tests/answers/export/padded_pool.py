@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.answers import right, wrong
-from tests.variants import variant
+from tests.answers.variants import variant
 
 
 @right("PaddedPool")

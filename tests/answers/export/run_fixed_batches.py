@@ -1,7 +1,7 @@
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.export.shared import with_options
+from tests.answers.variants import variant
 
 
 def in_pieces(run, images, size, tidy=torch.Tensor.contiguous, keep=torch.clone, spare=0, trim=True):
@@ -13,10 +13,10 @@ def in_pieces(run, images, size, tidy=torch.Tensor.contiguous, keep=torch.clone,
 
 
 right("run_fixed_batches")(in_pieces)
-with_options("run_fixed_batches", "keeps_channels_last", in_pieces, tidy=torch.clone)
-with_options("run_fixed_batches", "keeps_the_output", in_pieces, keep=torch.detach)
-with_options("run_fixed_batches", "extra_calls", in_pieces, spare=1)
-with_options("run_fixed_batches", "short_last_batch", in_pieces, trim=False)
+variant("run_fixed_batches", "keeps_channels_last", in_pieces, tidy=torch.clone)
+variant("run_fixed_batches", "keeps_the_output", in_pieces, keep=torch.detach)
+variant("run_fixed_batches", "extra_calls", in_pieces, spare=1)
+variant("run_fixed_batches", "short_last_batch", in_pieces, trim=False)
 
 
 @wrong("run_fixed_batches", "wrong_batch_size")

@@ -2,7 +2,8 @@ import itertools
 
 import torch.nn.functional as F
 
-from tests.answers import right, wrong
+from tests.answers import right
+from tests.answers.variants import edited
 
 
 @right("overfit_one_batch")
@@ -37,96 +38,33 @@ def overfit_with_closure(model, loader, optimizer, goal, max_steps):
     return losses
 
 
-@wrong("overfit_one_batch", "changes_batch")
-def overfit_draws_new_batch_each_step(model, loader, optimizer, goal, max_steps):
-    model.train()
-    losses = []
-    for _ in range(max_steps):
-        x, y = next(iter(loader))
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-    return losses
-
-
-@wrong("overfit_one_batch", "wrong_step_count")
-def overfit_breaks_before_last_update(model, loader, optimizer, goal, max_steps):
-    model.train()
-    x, y = next(iter(loader))
-    losses = []
-    for _ in range(max_steps):
-        loss = F.cross_entropy(model(x), y)
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-    return losses
-
-
-@wrong("overfit_one_batch", "overfit_used_model")
-def overfit_zeroes_only_after_step(model, loader, optimizer, goal, max_steps):
-    model.train()
-    x, y = next(iter(loader))
-    losses = []
-    for _ in range(max_steps):
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-    return losses
-
-
-@wrong("overfit_one_batch", "no_zero_grad")
-def overfit_one_batch_no_zero(model, loader, optimizer, goal, max_steps):
-    model.train()
-    x, y = next(iter(loader))
-    losses = []
-    for _ in range(max_steps):
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-    return losses
-
-
-@wrong("overfit_one_batch", "overfit_one_sample")
-def squeezes_its_batch(model, loader, optimizer, goal, max_steps):
-    model.train()
-    x, y = next(iter(loader))
-    losses = []
-    for _ in range(max_steps):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y.squeeze())
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-    return losses
-
-
-@wrong("overfit_one_batch", "single_step")
-def never_takes_one_step(model, loader, optimizer, goal, max_steps):
-    model.train()
-    x, y = next(iter(loader))
-    losses = []
-    for _ in range(max(max_steps, 2)):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        if losses[-1] < goal:
-            break
-    return losses
+edited(
+    "overfit_one_batch",
+    "changes_batch",
+    overfit_for_loop,
+    ("    x, y = next(iter(loader))\n", ""),
+    ("for _ in range(max_steps):", "for _ in range(max_steps):\n        x, y = next(iter(loader))"),
+)
+edited(
+    "overfit_one_batch",
+    "wrong_step_count",
+    overfit_for_loop,
+    ("        optimizer.zero_grad()\n", ""),
+    ("        loss.backward()\n        optimizer.step()\n", ""),
+    ("break", "break\n        optimizer.zero_grad()\n        loss.backward()\n        optimizer.step()"),
+)
+edited(
+    "overfit_one_batch",
+    "overfit_used_model",
+    overfit_for_loop,
+    ("        optimizer.zero_grad()\n", ""),
+    ("optimizer.step()", "optimizer.step()\n        optimizer.zero_grad()"),
+)
+edited("overfit_one_batch", "no_zero_grad", overfit_for_loop, ("        optimizer.zero_grad()\n", ""))
+edited("overfit_one_batch", "overfit_one_sample", overfit_for_loop, ("model(x), y", "model(x), y.squeeze()"))
+edited(
+    "overfit_one_batch",
+    "single_step",
+    overfit_for_loop,
+    ("for _ in range(max_steps):", "for _ in range(max(max_steps, 2)):"),
+)

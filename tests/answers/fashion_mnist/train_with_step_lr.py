@@ -4,6 +4,7 @@ from torch import nn
 from torch.optim.lr_scheduler import StepLR
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("train_with_step_lr")
@@ -36,63 +37,32 @@ def step_lr_by_closed_form(model, loader, optimizer, epochs, step_size, gamma):
     return rates
 
 
-@wrong("train_with_step_lr", "steps_per_batch")
-def step_lr_stepped_every_batch(model, loader, optimizer, epochs, step_size, gamma):
-    model.train()
-    scheduler = StepLR(optimizer, step_size, gamma)
-    rates = []
-    for _ in range(epochs):
-        rates.append(optimizer.param_groups[0]["lr"])
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-            scheduler.step()
-    return rates
-
-
-@wrong("train_with_step_lr", "logs_next_rate")
-def step_lr_recorded_after_scheduler_step(model, loader, optimizer, epochs, step_size, gamma):
-    model.train()
-    scheduler = StepLR(optimizer, step_size, gamma)
-    rates = []
-    for _ in range(epochs):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-        scheduler.step()
-        rates.append(scheduler.get_last_lr()[0])
-    return rates
-
-
-@wrong("train_with_step_lr", "never_decays")
-def step_lr_new_scheduler_each_epoch(model, loader, optimizer, epochs, step_size, gamma):
-    model.train()
-    rates = []
-    for _ in range(epochs):
-        scheduler = StepLR(optimizer, step_size, gamma)
-        rates.append(optimizer.param_groups[0]["lr"])
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-        scheduler.step()
-    return rates
-
-
-@wrong("train_with_step_lr", "no_zero_grad")
-def train_with_step_lr_no_zero(model, loader, optimizer, epochs, step_size, gamma):
-    model.train()
-    scheduler = StepLR(optimizer, step_size, gamma)
-    rates = []
-    for _ in range(epochs):
-        rates.append(optimizer.param_groups[0]["lr"])
-        for x, y in loader:
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-        scheduler.step()
-    return rates
+edited(
+    "train_with_step_lr",
+    "steps_per_batch",
+    step_lr_with_scheduler,
+    ("        scheduler.step()", "            scheduler.step()"),
+)
+edited(
+    "train_with_step_lr",
+    "logs_next_rate",
+    step_lr_with_scheduler,
+    ('        rates.append(optimizer.param_groups[0]["lr"])\n', ""),
+    ("scheduler.step()", "scheduler.step()\n        rates.append(scheduler.get_last_lr()[0])"),
+)
+edited(
+    "train_with_step_lr",
+    "never_decays",
+    step_lr_with_scheduler,
+    ("    scheduler = StepLR(optimizer, step_size, gamma)\n", ""),
+    (
+        "for _ in range(epochs):",
+        "for _ in range(epochs):\n        scheduler = StepLR(optimizer, step_size, gamma)",
+    ),
+)
+edited(
+    "train_with_step_lr", "no_zero_grad", step_lr_with_scheduler, ("            optimizer.zero_grad()\n", "")
+)
 
 
 @wrong("train_with_step_lr", "changed_rate")

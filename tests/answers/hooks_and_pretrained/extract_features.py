@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.hooks_and_pretrained.shared import run_hooked
+from tests.answers.hooks_and_pretrained.hooked_forward import run_hooked
 
 
 @right("extract_features")

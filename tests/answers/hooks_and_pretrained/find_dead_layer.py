@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from tests.answers import right, wrong
-from tests.answers.hooks_and_pretrained.shared import run_hooked
+from tests.answers.hooks_and_pretrained.hooked_forward import run_hooked
+from tests.answers.variants import edited
 
 
 def units(o):
@@ -95,59 +96,7 @@ def dead_any_module(model, x, share=0.9):
     return dead(model, x, lambda o: dead_share(o) >= share - 1e-6, nn.Module)
 
 
-@wrong("find_dead_layer", "only_sparse")
-def first_sample_only(model, x, share=0.9):
-    dead_layers = []
-
-    def examine(name, module, inputs, output):
-        dead = (output[:1] == 0).transpose(0, 1).flatten(1).all(dim=1)
-        if dead.sum().item() / len(dead) >= share:
-            dead_layers.append(name)
-
-    with ExitStack() as hooks, torch.no_grad():
-        for name, module in model.named_modules():
-            if isinstance(module, nn.ReLU):
-                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
-        model(x)
-    return dead_layers[0] if dead_layers else None
-
-
-@wrong("find_dead_layer", "channels")
-def first_position_only(model, x, share=0.9):
-    dead_layers = []
-
-    def examine(name, module, inputs, output):
-        dead = (output == 0).transpose(0, 1).flatten(1)[:, :: output[0, 0].numel()].all(dim=1)
-        if dead.sum().item() / len(dead) >= share:
-            dead_layers.append(name)
-
-    with ExitStack() as hooks, torch.no_grad():
-        for name, module in model.named_modules():
-            if isinstance(module, nn.ReLU):
-                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
-        model(x)
-    return dead_layers[0] if dead_layers else None
-
-
-@wrong("find_dead_layer", "partly_dead")
-def rounds_the_limit(model, x, share=0.9):
-    dead_layers = []
-
-    def examine(name, module, inputs, output):
-        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
-        if dead.sum().item() >= round(share * len(dead)):
-            dead_layers.append(name)
-
-    with ExitStack() as hooks, torch.no_grad():
-        for name, module in model.named_modules():
-            if isinstance(module, nn.ReLU):
-                hooks.enter_context(module.register_forward_hook(partial(examine, name)))
-        model(x)
-    return dead_layers[0] if dead_layers else None
-
-
-@wrong("find_dead_layer", "other_kinds")
-def relu_by_class_name(model, x, share=0.9):
+def original(model, x, share=0.9):
     dead_layers = []
 
     def examine(name, module, inputs, output):
@@ -157,10 +106,25 @@ def relu_by_class_name(model, x, share=0.9):
 
     with ExitStack() as hooks, torch.no_grad():
         for name, module in model.named_modules():
-            if "ReLU" in type(module).__name__:
+            if isinstance(module, nn.ReLU):
                 hooks.enter_context(module.register_forward_hook(partial(examine, name)))
         model(x)
     return dead_layers[0] if dead_layers else None
+
+
+edited("find_dead_layer", "only_sparse", original, ("output == 0", "output[:1] == 0"))
+edited(
+    "find_dead_layer", "channels", original, ("(1).all(dim=1)", "(1)[:, :: output[0, 0].numel()].all(dim=1)")
+)
+edited(
+    "find_dead_layer", "partly_dead", original, ("() / len(dead) >= share", "() >= round(share * len(dead))")
+)
+edited(
+    "find_dead_layer",
+    "other_kinds",
+    original,
+    ("isinstance(module, nn.ReLU)", '"ReLU" in type(module).__name__'),
+)
 
 
 @wrong("find_dead_layer", "dead_in_one_call")
@@ -182,39 +146,16 @@ def last_call_only(model, x, share=0.9):
     return None
 
 
-@wrong("find_dead_layer", "dead_in_one_call")
-def first_call_only(model, x, share=0.9):
-    outputs = {}
-
-    def keep(name, module, inputs, output):
-        outputs.setdefault(name, output.clone())
-
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-            if isinstance(module, nn.ReLU):
-                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
-        model(x)
-    for name, output in outputs.items():
-        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
-        if dead.sum().item() / len(dead) >= share:
-            return name
-    return None
-
-
-@wrong("find_dead_layer", "changed_later")
-def examines_afterwards(model, x, share=0.9):
-    outputs = {}
-
-    def keep(name, module, inputs, output):
-        outputs[name, len(outputs)] = output
-
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-            if isinstance(module, nn.ReLU):
-                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
-        model(x)
-    for (name, _), output in outputs.items():
-        dead = (output == 0).transpose(0, 1).flatten(1).all(dim=1)
-        if dead.sum().item() / len(dead) >= share:
-            return name
-    return None
+edited(
+    "find_dead_layer",
+    "dead_in_one_call",
+    last_call_only,
+    ("outputs[name] = output.clone()", "outputs.setdefault(name, output.clone())"),
+)
+edited(
+    "find_dead_layer",
+    "changed_later",
+    last_call_only,
+    ("outputs[name] = output.clone()", "outputs[name, len(outputs)] = output"),
+    ("name, output", "(name, _), output"),
+)

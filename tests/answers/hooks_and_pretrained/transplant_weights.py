@@ -1,4 +1,5 @@
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 def tra(model, state, bug=None):
@@ -112,11 +113,10 @@ def transplant_adapts_any_weight(model, state):
     return sorted(own.keys() - fitting.keys())
 
 
-@wrong("transplant_weights", "mixed_prefixes")
-def prefix_on_all_or_none(model, state):
+def original(model, state):
     own, fitting = (model.state_dict(), {})
     for key, value in state.items():
-        key = key[7:] if all(k.startswith("module.") for k in state) else key
+        key = key.removeprefix("module.")
         if key not in own:
             continue
         if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
@@ -129,56 +129,38 @@ def prefix_on_all_or_none(model, state):
     return sorted(own.keys() - fitting.keys())
 
 
-@wrong("transplant_weights", "similar_shapes")
-def fits_by_size(model, state):
-    own, fitting = (model.state_dict(), {})
-    for key, value in state.items():
-        key = key.removeprefix("module.")
-        if key not in own:
-            continue
-        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
-            value = value.sum(dim=1, keepdim=True)
-        if value.numel() == own[key].numel():
-            fitting[key] = value.reshape(own[key].shape)
-    if not fitting:
-        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
-    model.load_state_dict(fitting, strict=False)
-    return sorted(own.keys() - fitting.keys())
-
-
-@wrong("transplant_weights", "similar_shapes")
-def ignores_kernel_size(model, state):
-    own, fitting = (model.state_dict(), {})
-    for key, value in state.items():
-        key = key.removeprefix("module.")
-        if key not in own:
-            continue
-        if value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1):
-            value = value.sum(dim=1, keepdim=True)
-        if value.shape[:2] == own[key].shape[:2]:
-            fitting[key] = value
-    if not fitting:
-        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
-    model.load_state_dict(fitting, strict=False)
-    return sorted(own.keys() - fitting.keys())
-
-
-@wrong("transplant_weights", "grey_with_prefix")
-def adapts_without_prefix_only(model, state):
-    own, fitting = (model.state_dict(), {})
-    for key, value in state.items():
-        is_plain = not key.startswith("module.")
-        key = key.removeprefix("module.")
-        if key not in own:
-            continue
-        if is_plain and value.ndim == own[key].ndim == 4 and ((value.shape[1], own[key].shape[1]) == (3, 1)):
-            value = value.sum(dim=1, keepdim=True)
-        if value.shape == own[key].shape:
-            fitting[key] = value
-    if not fitting:
-        raise ValueError(f"Nothing in this state fits the model, whose keys begin with {list(own)[:3]}.")
-    model.load_state_dict(fitting, strict=False)
-    return sorted(own.keys() - fitting.keys())
+edited(
+    "transplant_weights",
+    "mixed_prefixes",
+    original,
+    ('key.removeprefix("module.")', 'key[7:] if all(k.startswith("module.") for k in state) else key'),
+)
+edited(
+    "transplant_weights",
+    "similar_shapes",
+    original,
+    ("value.shape == own[key].shape", "value.numel() == own[key].numel()"),
+    ("[key] = value", "[key] = value.reshape(own[key].shape)"),
+)
+edited(
+    "transplant_weights",
+    "similar_shapes",
+    original,
+    ("value.shape == own[key].shape", "value.shape[:2] == own[key].shape[:2]"),
+)
+edited(
+    "transplant_weights",
+    "grey_with_prefix",
+    original,
+    (
+        "for key, value in state.items():",
+        'for key, value in state.items():\n        is_plain = not key.startswith("module.")',
+    ),
+    (
+        "value.ndim == own[key].ndim == 4 and (value.shape[1], own[key].shape[1]) == (3, 1)",
+        "is_plain and value.ndim == own[key].ndim == 4 and ((value.shape[1], own[key].shape[1]) == (3, 1))",
+    ),
+)
 
 
 @wrong("transplant_weights", "only_adapted")

@@ -6,6 +6,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("ShardStream")
@@ -305,17 +306,10 @@ class MultipliesTheSeed(IterableDataset):
             yield from self.read(shard)
 
 
-@wrong("ShardStream", "depends_on_history")
-class NeverGoesBack(IterableDataset):
-    def __init__(self, shards, read, seed=0):
-        self.shards, self.read, self.seed, self.epoch = (shards, read, seed, 0)
-
-    def set_epoch(self, epoch):
-        self.epoch = epoch or self.epoch
-
-    def __iter__(self):
-        order = random.Random(f"{self.seed} {self.epoch}").sample(self.shards, len(self.shards))
-        if info := get_worker_info():
-            order = order[info.id :: info.num_workers]
-        for shard in order:
-            yield from self.read(shard)
+edited(
+    "ShardStream",
+    "depends_on_history",
+    MultipliesTheSeed,
+    ("self.epoch = epoch", "self.epoch = epoch or self.epoch"),
+    ("self.seed * (self.epoch + 1)", 'f"{self.seed} {self.epoch}"'),
+)

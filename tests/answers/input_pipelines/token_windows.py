@@ -3,6 +3,7 @@ import torch
 from torch.utils.data import Dataset
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("TokenWindows")
@@ -326,8 +327,7 @@ class DeletesFromItself(Dataset):
         self.tokens = np.load(self.path, mmap_mode="r")
 
 
-@wrong("TokenWindows", "wrong_tokens")
-class CopyLosesStride(Dataset):
+class Original(Dataset):
     def __init__(self, path, block, stride=1):
         self.path, self.block, self.stride = (path, block, stride)
         self.tokens = None
@@ -354,66 +354,19 @@ class CopyLosesStride(Dataset):
         return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
 
     def __getstate__(self):
-        return self.__dict__ | {"tokens": None, "starts": range(len(self.starts))}
-
-
-@wrong("TokenWindows", "accepts_short_file")
-class TruncatesTheCount(Dataset):
-    def __init__(self, path, block, stride=1):
-        self.path, self.block, self.stride = (path, block, stride)
-        self.tokens = None
-        tokens = self._open()
-        if tokens.ndim != 1 or not np.issubdtype(tokens.dtype, np.integer):
-            raise ValueError(f"{path} holds {tokens.dtype} of shape {tokens.shape}, not one row of integers.")
-        if int((len(tokens) - block - 1) / stride) + 1 < 1:
-            raise ValueError(f"{path} has {len(tokens)} tokens, and one window takes {block + 1}.")
-        self.starts = range(0, len(tokens) - block, stride)
-
-    def _open(self):
-        try:
-            return np.lib.format.open_memmap(self.path, mode="r")
-        except ValueError as error:
-            raise ValueError(f"{self.path} is not a whole .npy file of numbers. Use np.save.") from error
-
-    def __len__(self):
-        return len(self.starts)
-
-    def __getitem__(self, index):
-        start = self.starts[index]
-        if self.tokens is None:
-            self.tokens = self._open()
-        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
-
-    def __getstate__(self):
         return self.__dict__ | {"tokens": None}
 
 
-@wrong("TokenWindows", "accepts_matrix")
-class SqueezesTheFile(Dataset):
-    def __init__(self, path, block, stride=1):
-        self.path, self.block, self.stride = (path, block, stride)
-        self.tokens = None
-        tokens = self._open()
-        if tokens.squeeze().ndim != 1 or not np.issubdtype(tokens.dtype, np.integer):
-            raise ValueError(f"{path} holds {tokens.dtype} of shape {tokens.shape}, not one row of integers.")
-        if len(tokens) <= block:
-            raise ValueError(f"{path} has {len(tokens)} tokens, and one window takes {block + 1}.")
-        self.starts = range(0, len(tokens) - block, stride)
-
-    def _open(self):
-        try:
-            return np.lib.format.open_memmap(self.path, mode="r")
-        except ValueError as error:
-            raise ValueError(f"{self.path} is not a whole .npy file of numbers. Use np.save.") from error
-
-    def __len__(self):
-        return len(self.starts)
-
-    def __getitem__(self, index):
-        start = self.starts[index]
-        if self.tokens is None:
-            self.tokens = self._open()
-        return torch.from_numpy(np.array(self.tokens[start : start + self.block + 1], dtype=np.int64))
-
-    def __getstate__(self):
-        return self.__dict__ | {"tokens": None}
+edited(
+    "TokenWindows",
+    "wrong_tokens",
+    Original,
+    ('{"tokens": None}', '{"tokens": None, "starts": range(len(self.starts))}'),
+)
+edited(
+    "TokenWindows",
+    "accepts_short_file",
+    Original,
+    ("len(tokens) <= block", "int((len(tokens) - block - 1) / stride) + 1 < 1"),
+)
+edited("TokenWindows", "accepts_matrix", Original, ("tokens.ndim", "tokens.squeeze().ndim"))

@@ -3,7 +3,8 @@ import math
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.mixed_precision.shared import grads_of
+from tests.answers.mixed_precision.gradients import grads_of
+from tests.answers.variants import edited
 
 
 @right("LossScaler")
@@ -165,31 +166,13 @@ class StepsOnZeros:
         return True
 
 
-@wrong("LossScaler", "large_scale")
-class CapsTheScale:
-    def __init__(self, scale=65536.0, growth_interval=2000):
-        self.scale = scale
-        self.growth_interval = growth_interval
-        self.good_steps = 0
-
-    def backward(self, loss):
-        (loss * self.scale).backward()
-
-    def step(self, optimizer):
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        gradients = [p.grad for p in parameters if p.grad is not None]
-        if not all(gradient.isfinite().all() for gradient in gradients):
-            self.scale /= 2
-            self.good_steps = 0
-            return False
-        for gradient in gradients:
-            gradient.div_(self.scale)
-        optimizer.step()
-        self.good_steps += 1
-        if self.good_steps == self.growth_interval:
-            self.scale = min(2 * self.scale, 65536.0)
-            self.good_steps = 0
-        return True
+edited(
+    "LossScaler",
+    "large_scale",
+    StepsOnZeros,
+    ("            optimizer.zero_grad(set_to_none=False)\n            optimizer.step()\n", ""),
+    ("self.scale *= 2", "self.scale = min(2 * self.scale, 65536.0)"),
+)
 
 
 @wrong("LossScaler", "steps_on_inf")

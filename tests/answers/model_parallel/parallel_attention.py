@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.model_parallel.shared import entering, leaving
+from tests.answers.model_parallel.group_sums import entering, leaving
 
 
 def attention_written_out(slip=None):

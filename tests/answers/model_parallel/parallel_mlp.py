@@ -1,7 +1,7 @@
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.model_parallel.shared import entering, leaving, summing
+from tests.answers.model_parallel.group_sums import entering, leaving, summing
 
 
 def mlp_with_hooks(slip=None):

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 from tests.answers import right, wrong
-from tests.variants import variant
+from tests.answers.variants import variant
 
 
 @right("BatchNorm")

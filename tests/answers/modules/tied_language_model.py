@@ -3,8 +3,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.answers import right, wrong
-from tests.answers.modules.shared import uniform
-from tests.variants import variant
+from tests.answers.modules.initial_weights import uniform
+from tests.answers.variants import variant
 
 
 @right("TiedLanguageModel")

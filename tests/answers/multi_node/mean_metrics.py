@@ -2,7 +2,7 @@ import torch
 import torch.distributed as dist
 
 from tests.answers import right, wrong
-from tests.answers.multi_node.shared import gathered, reduced
+from tests.answers.multi_node.collectives import gathered, reduced
 
 
 @right("mean_metrics")

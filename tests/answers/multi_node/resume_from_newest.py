@@ -2,7 +2,7 @@ import torch
 import torch.distributed as dist
 
 from tests.answers import right, wrong
-from tests.answers.multi_node.shared import gathered
+from tests.answers.multi_node.collectives import gathered
 
 
 @right("resume_from_newest")

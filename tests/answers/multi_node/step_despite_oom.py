@@ -3,7 +3,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.multi_node.shared import gathered, reduced
+from tests.answers.multi_node.collectives import gathered, reduced
 
 
 @right("step_despite_oom")

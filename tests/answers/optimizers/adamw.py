@@ -2,8 +2,8 @@ import torch
 from torch.optim.adamw import adamw as functional_adamw
 
 from tests.answers import right, wrong
-from tests.answers.optimizers.shared import Base, with_gradients
-from tests.variants import variant
+from tests.answers.optimizers.base_optimizer import Base, with_gradients
+from tests.answers.variants import variant
 
 
 @right("AdamW")

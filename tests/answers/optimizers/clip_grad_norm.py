@@ -6,7 +6,6 @@ from torch import nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from tests.answers import right, wrong
-from tests.answers.optimizers.shared import C
 
 
 @right("clip_grad_norm")
@@ -73,12 +72,12 @@ def clip(grads, limit, norm_of=norm_of, factor=lambda limit, norm: min(1, limit 
     return norm
 
 
-@right(C)
+@right("clip_grad_norm")
 def clip_first(parameters, max_norm):
     return clip(grads_of(parameters), max_norm)
 
 
-@right(C)
+@right("clip_grad_norm")
 def clip_tensor(parameters, max_norm):
     grads = grads_of(parameters)
     norm = torch.cat([torch.zeros(1)] + [g.flatten() for g in grads]).norm()
@@ -87,38 +86,38 @@ def clip_tensor(parameters, max_norm):
     return norm
 
 
-@wrong(C, "generator")
+@wrong("clip_grad_norm", "generator")
 def clip_generator_twice(parameters, max_norm):
     """Uses the generator twice."""
     norm = norm_of(grads_of(parameters))
     return clip(grads_of(parameters), max_norm, lambda gs: norm)
 
 
-@wrong(C, "each_alone")
+@wrong("clip_grad_norm", "each_alone")
 def clip_each(parameters, max_norm):
     """Clips each tensor alone."""
     return math.hypot(*[clip([g], max_norm) for g in grads_of(parameters)])
 
 
-@wrong(C, "sum_of_norms")
+@wrong("clip_grad_norm", "sum_of_norms")
 def clip_sum_norms(parameters, max_norm):
     """Adds the norms."""
     return clip(grads_of(parameters), max_norm, lambda gs: sum(g.norm().item() for g in gs))
 
 
-@wrong(C, "always_scales")
+@wrong("clip_grad_norm", "always_scales")
 def clip_grows(parameters, max_norm):
     """Scales small gradients up."""
     return clip(grads_of(parameters), max_norm, factor=lambda m, n: m / (n + 1e-6))
 
 
-@wrong(C, "all_zero")
+@wrong("clip_grad_norm", "all_zero")
 def clip_zero(parameters, max_norm):
     """Divides by a norm of 0."""
     return clip(grads_of(parameters), max_norm, factor=lambda m, n: min(1, m / n))
 
 
-@wrong(C, "not_in_place")
+@wrong("clip_grad_norm", "not_in_place")
 def clip_rebinds(parameters, max_norm):
     """Replaces .grad."""
     parameters = [p for p in parameters if p.grad is not None]
@@ -127,13 +126,13 @@ def clip_rebinds(parameters, max_norm):
     return clip_first(parameters, max_norm)
 
 
-@wrong(C, "not_contiguous")
+@wrong("clip_grad_norm", "not_contiguous")
 def clip_view(parameters, max_norm):
     """view(-1) fails on other layouts."""
     return clip([g.view(-1) for g in grads_of(parameters)], max_norm)
 
 
-@wrong(C, "barred")
+@wrong("clip_grad_norm", "barred")
 def clip_builtin(parameters, max_norm):
     """Barred."""
     return nn.utils.clip_grad_norm_(parameters, max_norm)

@@ -1,5 +1,4 @@
 from tests.answers import right, wrong
-from tests.answers.optimizers.shared import F
 
 
 @right("first_updates")
@@ -25,29 +24,29 @@ def but(place, value):
     return UPDATES | {list(UPDATES)[place]: value}
 
 
-@right(F)
+@right("first_updates")
 def updates_first():
     return dict(UPDATES)
 
 
-@right(F)
+@right("first_updates")
 def updates_int_and_sum():
     return but(7, 2) | {next(iter(UPDATES)): 2 - 0.4 - 0.2}
 
 
-@wrong(F, "skipped")
+@wrong("first_updates", "skipped")
 def updates_none_is_zero():
     """None taken for 0."""
     return but(1, 1.4)
 
 
-@wrong(F, "uncorrected")
+@wrong("first_updates", "uncorrected")
 def updates_rms_corrected():
     """Thinks that RMSprop moves by lr."""
     return but(4, 1.9)
 
 
-@wrong(F, "l2_in_adam")
+@wrong("first_updates", "l2_in_adam")
 def updates_no_l2():
     """Ignores Adam's L2."""
     return but(6, 2.1)

@@ -2,8 +2,8 @@ import torch
 from torch.optim.sgd import sgd as functional_sgd
 
 from tests.answers import right, wrong
-from tests.answers.optimizers.shared import Base, with_gradients
-from tests.variants import variant
+from tests.answers.optimizers.base_optimizer import Base, with_gradients
+from tests.answers.variants import variant
 
 
 @right("SGD")

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.optimizers.shared import W
 
 
 @right("warmup_cosine")
@@ -22,7 +21,7 @@ def divides_by_no_warm_up(step, total_steps, warmup_steps, max_lr, min_lr=0.0):
     return squared_cosine(step, total_steps, warmup_steps, max_lr, min_lr)
 
 
-@right(W)
+@right("warmup_cosine")
 def rate_first(step, total_steps, warmup_steps, max_lr, min_lr=0.0):
     if step < warmup_steps:
         return max_lr * step / warmup_steps
@@ -30,7 +29,7 @@ def rate_first(step, total_steps, warmup_steps, max_lr, min_lr=0.0):
     return min_lr + (max_lr - min_lr) * (1 + math.cos(math.pi * done)) / 2
 
 
-@right(W)
+@right("warmup_cosine")
 def rate_tensors(step, total_steps, warmup_steps, max_lr, min_lr=0.0):
     up = torch.linspace(0, max_lr, warmup_steps + 1)[:-1]
     down = torch.linspace(0, math.pi / 2, total_steps - warmup_steps + 1).cos() ** 2
@@ -43,37 +42,37 @@ def rate(step, total, warm, high, low, done=None, shape=lambda d: (1 + math.cos(
     return low + (high - low) * shape(min(1, (step - warm) / (total - warm)) if done is None else done)
 
 
-@wrong(W, "rises_again")
+@wrong("warmup_cosine", "rises_again")
 def rate_rises_again(step, total, warm, high, low=0.0):
     """Not held after the end."""
     return rate(step, total, warm, high, low, (step - warm) / (total - warm))
 
 
-@wrong(W, "span_too_long")
+@wrong("warmup_cosine", "span_too_long")
 def rate_over_total(step, total, warm, high, low=0.0):
     """Divides by total, not total - warmup."""
     return low if step > total else rate(step, total, warm, high, low, (step - warm) / total)
 
 
-@wrong(W, "quarter_cosine")
+@wrong("warmup_cosine", "quarter_cosine")
 def rate_quarter(step, total, warm, high, low=0.0):
     """A quarter period."""
     return rate(step, total, warm, high, low, shape=lambda d: math.cos(math.pi * d / 2))
 
 
-@wrong(W, "no_pi")
+@wrong("warmup_cosine", "no_pi")
 def rate_no_pi(step, total, warm, high, low=0.0):
     """Forgets pi."""
     return rate(step, total, warm, high, low, shape=lambda d: (1 + math.cos(d)) / 2)
 
 
-@wrong(W, "no_warm_up")
+@wrong("warmup_cosine", "no_warm_up")
 def rate_less_equal(step, total, warm, high, low=0.0):
     """<= divides by zero with no warm-up."""
     return high * step / warm if step <= warm else rate(step, total, warm, high, low)
 
 
-@wrong(W, "floor_clamped")
+@wrong("warmup_cosine", "floor_clamped")
 def rate_floor(step, total, warm, high, low=0.0):
     """Cosine to 0, with min_lr as a floor."""
     value = rate(step, total, warm, high, 0.0)

@@ -1,7 +1,7 @@
 from collections import defaultdict
 
 from tests.answers import right, wrong
-from tests.answers.profiling.shared import variant
+from tests.answers.variants import PASSES, variant
 
 
 def costly(events, count=3, bug=None):
@@ -24,7 +24,7 @@ def costly(events, count=3, bug=None):
     return [n for n, _ in ranked] if bug == "names" else ranked
 
 
-variant(right("costliest_ops"), "ops_first", "", costly)
+variant("costliest_ops", PASSES, costly)
 
 
 @right("costliest_ops")
@@ -46,27 +46,22 @@ def ops_parents(events, count=3):
     return sorted(own.items(), key=lambda p: -p[1])[:count]
 
 
-for bug, mistake, doc in [
-    ("start", "shared_edges", "Sorts by start only."),
-    ("short_first", "shared_edges", "On equal starts the child comes first."),
-    ("unsorted", "any_order", "Assumes sorted input."),
-    ("touch", "back_to_back", "Takes a touching neighbour for a child."),
-    ("pop_once", "three_levels", "if instead of while."),
-    ("overwrite", "repeated", "Does not add up by name."),
-    ("total", "total_time", "Total time."),
-    ("all", "all_descendants", "Subtracts grandchildren too."),
-    ("ascending", "cheapest_first", "Cheapest first."),
-    ("three", "other_counts", "Ignores count."),
-    ("names", "wrong_type", "Returns names only."),
-]:
-    variant(wrong("costliest_ops", mistake), f"ops_{bug}", doc, costly, bug=bug)
-variant(
-    right("costliest_ops"),
-    "ops_sorts_in_place",
-    "The lab only forbids changing tensors.",
-    costly,
-    bug="mutates",
-)
+for bug, mistake in {
+    "start": "shared_edges",  # Sorts by start only.
+    "short_first": "shared_edges",  # On equal starts the child comes first.
+    "unsorted": "any_order",  # Assumes sorted input.
+    "touch": "back_to_back",  # Takes a touching neighbour for a child.
+    "pop_once": "three_levels",  # if instead of while.
+    "overwrite": "repeated",  # Does not add up by name.
+    "total": "total_time",  # Total time.
+    "all": "all_descendants",  # Subtracts grandchildren too.
+    "ascending": "cheapest_first",  # Cheapest first.
+    "three": "other_counts",  # Ignores count.
+    "names": "wrong_type",  # Returns names only.
+}.items():
+    variant("costliest_ops", mistake, costly, bug=bug)
+# The lab only forbids changing tensors.
+variant("costliest_ops", PASSES, costly, bug="mutates")
 
 
 @wrong("costliest_ops", "fractions")

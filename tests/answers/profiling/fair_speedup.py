@@ -2,7 +2,7 @@ import statistics
 from statistics import mean, median
 
 from tests.answers import right, wrong
-from tests.answers.profiling.shared import variant
+from tests.answers.variants import PASSES, variant
 
 
 def once(f, clock):
@@ -24,7 +24,7 @@ def racer(old, new, clock, calls, sum_up=lambda a, b: median(ratios(a, b)), bug=
     return sum_up(*zip(*pairs))
 
 
-variant(right("fair_speedup"), "race_first", "", racer)
+variant("fair_speedup", PASSES, racer)
 
 
 @right("fair_speedup")
@@ -37,63 +37,26 @@ def race_abba(old, new, clock, calls):
 
 
 variant(
-    right("fair_speedup"),
-    "race_trimmed",
-    "",
-    racer,
-    sum_up=lambda a, b: mean(sorted(ratios(a, b))[len(a) // 4 : -len(a) // 4]),
+    "fair_speedup", PASSES, racer, sum_up=lambda a, b: mean(sorted(ratios(a, b))[len(a) // 4 : -len(a) // 4])
 )
-variant(
-    wrong("fair_speedup", "divides_summaries"),
-    "race_lesson",
-    "Ratio of medians, as the lesson does.",
-    racer,
-    sum_up=lambda a, b: median(a) / median(b),
-)
-variant(
-    wrong("fair_speedup", "divides_summaries"),
-    "race_minima",
-    "Ratio of minima.",
-    racer,
-    sum_up=lambda a, b: min(a) / min(b),
-)
-variant(
-    wrong("fair_speedup", "outliers"),
-    "race_mean",
-    "Mean of ratios.",
-    racer,
-    sum_up=lambda a, b: mean(ratios(a, b)),
-)
-variant(
-    wrong("fair_speedup", "outliers"),
-    "race_sums",
-    "Ratio of totals.",
-    racer,
-    sum_up=lambda a, b: sum(a) / sum(b),
-)
-variant(
-    wrong("fair_speedup", "upside_down"),
-    "race_inverse",
-    "new / old.",
-    racer,
-    sum_up=lambda a, b: median(ratios(b, a)),
-)
-variant(wrong("fair_speedup", "not_interleaved"), "race_blocks", "No turns.", racer, bug="blocks")
-variant(
-    wrong("fair_speedup", "too_many_calls"),
-    "race_over_budget",
-    "Warm-up on top of the budget.",
-    racer,
-    bug="warm",
-)
-variant(wrong("fair_speedup", "outliers"), "race_three", "Only three pairs.", racer, bug="three")
-variant(
-    wrong("fair_speedup", "outliers"),
-    "race_second_pair",
-    "Trusts one pair.",
-    racer,
-    sum_up=lambda a, b: a[1] / b[1],
-)
+# Ratio of medians, as the lesson does.
+variant("fair_speedup", "divides_summaries", racer, sum_up=lambda a, b: median(a) / median(b))
+# Ratio of minima.
+variant("fair_speedup", "divides_summaries", racer, sum_up=lambda a, b: min(a) / min(b))
+# Mean of ratios.
+variant("fair_speedup", "outliers", racer, sum_up=lambda a, b: mean(ratios(a, b)))
+# Ratio of totals.
+variant("fair_speedup", "outliers", racer, sum_up=lambda a, b: sum(a) / sum(b))
+# new / old.
+variant("fair_speedup", "upside_down", racer, sum_up=lambda a, b: median(ratios(b, a)))
+# No turns.
+variant("fair_speedup", "not_interleaved", racer, bug="blocks")
+# Warm-up on top of the budget.
+variant("fair_speedup", "too_many_calls", racer, bug="warm")
+# Only three pairs.
+variant("fair_speedup", "outliers", racer, bug="three")
+# Trusts one pair.
+variant("fair_speedup", "outliers", racer, sum_up=lambda a, b: a[1] / b[1])
 
 
 @wrong("fair_speedup", "too_many_calls")

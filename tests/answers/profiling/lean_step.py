@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.answers import right, wrong
-from tests.answers.profiling.shared import variant
+from tests.answers.variants import PASSES, variant
 
 
 def lean(model, optimizer, images, labels, batch, bug=None):
@@ -37,7 +37,7 @@ def lean(model, optimizer, images, labels, batch, bug=None):
     return loss.detach(), ways.get(bug, torch.sum)(hits)
 
 
-variant(right("lean_step"), "lean_first", "", lean)
+variant("lean_step", PASSES, lean)
 
 
 @right("lean_step")
@@ -71,24 +71,24 @@ def lean_int32(*arguments):
     return loss, count.int()
 
 
-for bug, mistake, doc in [
-    ("all", "whole_data_set", "Converts all images."),
-    ("float_all", "whole_data_set", "Casts all images."),
-    ("stack", "loops", "Loops over the batch."),
-    ("raw", "not_normalised", "Drops the normalisation."),
-    ("784", None, "Hard-codes 784."),
-    ("no_zero", "no_zero_grad", "No zero_grad."),
-    ("no_step", "skips_update", "No optimizer.step."),
-    ("twice", "counts_afterwards", "Second forward pass."),
-    ("graph", "keeps_graph", "Loss keeps its graph."),
-    ("item", "waits", "Calls item."),
-    ("cpu", "waits", "Moves results to the CPU."),
-    ("mask", "waits", "Counts by boolean mask."),
-    ("py_sum", "loops", "Python's sum over the batch."),
-    ("float", "wrong_dtype", "Count is a float."),
-    ("share", "share_right", "Returns accuracy."),
-]:
-    variant(wrong("lean_step", mistake), f"lean_{bug}", doc, lean, bug=bug)
+for bug, mistake in {
+    "all": "whole_data_set",  # Converts all images.
+    "float_all": "whole_data_set",  # Casts all images.
+    "stack": "loops",  # Loops over the batch.
+    "raw": "not_normalised",  # Drops the normalisation.
+    "784": None,  # Hard-codes 784.
+    "no_zero": "no_zero_grad",  # No zero_grad.
+    "no_step": "skips_update",  # No optimizer.step.
+    "twice": "counts_afterwards",  # Second forward pass.
+    "graph": "keeps_graph",  # Loss keeps its graph.
+    "item": "waits",  # Calls item.
+    "cpu": "waits",  # Moves results to the CPU.
+    "mask": "waits",  # Counts by boolean mask.
+    "py_sum": "loops",  # Python's sum over the batch.
+    "float": "wrong_dtype",  # Count is a float.
+    "share": "share_right",  # Returns accuracy.
+}.items():
+    variant("lean_step", mistake, lean, bug=bug)
 
 
 @wrong("lean_step", "wrong_device")

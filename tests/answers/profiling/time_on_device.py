@@ -4,8 +4,8 @@ from statistics import mean, median
 
 import torch
 
-from tests.answers import right, wrong
-from tests.answers.profiling.shared import variant
+from tests.answers import right
+from tests.answers.variants import PASSES, variant
 
 
 def timer(work, clock, synchronize, warmup, repeats, bug=None, sum_up=median):
@@ -26,7 +26,7 @@ def timer(work, clock, synchronize, warmup, repeats, bug=None, sum_up=median):
     return sum_up(times)
 
 
-variant(right("time_on_device"), "timer_first", "", timer)
+variant("time_on_device", PASSES, timer)
 
 
 @right("time_on_device")
@@ -41,58 +41,24 @@ def timer_stamps(work, clock, synchronize, warmup, repeats):
     return median(b - a for a, b in zip(stamps[warmup:], stamps[warmup + 1 :]))
 
 
-variant(
-    right("time_on_device"),
-    "timer_quantile",
-    "",
-    timer,
-    sum_up=lambda t: torch.tensor(t).double().quantile(0.5).item(),
-)
-variant(
-    wrong("time_on_device", "queued_warmup"),
-    "timer_no_before",
-    "No sync before the first reading.",
-    timer,
-    bug="no_before",
-)
-variant(
-    wrong("time_on_device", "in_the_background"),
-    "timer_no_after",
-    "No sync after work.",
-    timer,
-    bug="no_after",
-)
-variant(wrong("time_on_device", "in_the_background"), "timer_no_sync", "Never syncs.", timer, bug="none")
-variant(
-    wrong("time_on_device", "queued_before"),
-    "timer_sync_in_warm",
-    "Drains only in the warm-up loop.",
-    timer,
-    bug="sync_in_warm",
-)
-variant(
-    wrong("time_on_device", "wrong_call_count"), "timer_no_warm", "Skips the warm-up.", timer, bug="no_warm"
-)
-variant(
-    wrong("time_on_device", "own_clock"),
-    "timer_real_clock",
-    "Uses perf_counter, not clock.",
-    timer,
-    bug="real",
-)
-variant(wrong("time_on_device", "mean"), "timer_mean", "Mean, not median.", timer, sum_up=mean)
-variant(wrong("time_on_device", "minimum"), "timer_min", "Minimum, not median.", timer, sum_up=min)
-variant(
-    wrong("time_on_device", "even_count"),
-    "timer_upper",
-    "Upper middle value.",
-    timer,
-    sum_up=statistics.median_high,
-)
-variant(
-    wrong("time_on_device", "milliseconds"),
-    "timer_ms",
-    "Times 1000, as in the lesson.",
-    timer,
-    sum_up=lambda t: 1000 * median(t),
-)
+variant("time_on_device", PASSES, timer, sum_up=lambda t: torch.tensor(t).double().quantile(0.5).item())
+# No sync before the first reading.
+variant("time_on_device", "queued_warmup", timer, bug="no_before")
+# No sync after work.
+variant("time_on_device", "in_the_background", timer, bug="no_after")
+# Never syncs.
+variant("time_on_device", "in_the_background", timer, bug="none")
+# Drains only in the warm-up loop.
+variant("time_on_device", "queued_before", timer, bug="sync_in_warm")
+# Skips the warm-up.
+variant("time_on_device", "wrong_call_count", timer, bug="no_warm")
+# Uses perf_counter, not clock.
+variant("time_on_device", "own_clock", timer, bug="real")
+# Mean, not median.
+variant("time_on_device", "mean", timer, sum_up=mean)
+# Minimum, not median.
+variant("time_on_device", "minimum", timer, sum_up=min)
+# Upper middle value.
+variant("time_on_device", "even_count", timer, sum_up=statistics.median_high)
+# Times 1000, as in the lesson.
+variant("time_on_device", "milliseconds", timer, sum_up=lambda t: 1000 * median(t))

@@ -1,5 +1,4 @@
-from tests.answers import right, wrong
-from tests.answers.profiling.shared import variant
+from tests.answers.variants import PASSES, variant
 
 KEYS = [
     "total += loss.detach()",
@@ -17,16 +16,11 @@ def waits(at):
     return {k: "waits" if i in at else "goes on" for i, k in enumerate(KEYS)}
 
 
-variant(right("waits_for_device"), "waits_first", "", waits, at={1, 2, 5, 7})
-variant(right("waits_for_device"), "waits_reversed", "", lambda: dict(reversed(waits({1, 2, 5, 7}).items())))
-variant(
-    wrong("waits_for_device", "builtin_min"),
-    "waits_min",
-    "Thinks min stays on the device.",
-    waits,
-    at={1, 2, 5},
-)
-variant(wrong("waits_for_device", "mask"), "waits_mask", "Thinks masks do not wait.", waits, at={1, 2, 7})
-variant(
-    wrong("waits_for_device", "branch_on_shape"), "waits_len", "Thinks len waits.", waits, at={1, 2, 3, 5, 7}
-)
+variant("waits_for_device", PASSES, waits, at={1, 2, 5, 7})
+variant("waits_for_device", PASSES, lambda: dict(reversed(waits({1, 2, 5, 7}).items())))
+# Thinks min stays on the device.
+variant("waits_for_device", "builtin_min", waits, at={1, 2, 5})
+# Thinks masks do not wait.
+variant("waits_for_device", "mask", waits, at={1, 2, 7})
+# Thinks len waits.
+variant("waits_for_device", "branch_on_shape", waits, at={1, 2, 3, 5, 7})

@@ -1,5 +1,7 @@
+from helpers.reference import pytorch_source as reference
 from tests.answers import right, wrong
-from tests.answers.pytorch_source.shared import ENTRIES
+
+ENTRIES = reference.five_entries()
 
 
 @right("five_entries")

@@ -1,5 +1,7 @@
+from helpers.reference import pytorch_source as reference
 from tests.answers import right, wrong
-from tests.answers.pytorch_source.shared import DOT
+
+DOT = reference.precise_dot_source()
 
 
 @right("precise_dot_source")

@@ -1,7 +1,7 @@
 import torch
 
 from tests.answers import right, wrong
-from tests.answers.saving_memory.shared import register
+from tests.answers.variants import PASSES, keep
 
 
 @right("accumulated_step")
@@ -107,20 +107,19 @@ def acc(bug):
     return step
 
 
-register(
-    "accumulated_step",
-    acc,
-    first=None,
-    no_zero="old_gradients",
-    zero_inside="clears_each_time",
-    by_count="equal_weights",
-    once="forwards_first",
-    retain="retains_graph",
-    tensor="returns_tensor",
-    report="mean_of_means",
-    step_inside="several_steps",
-    clears="changed_input",
-)
+for bug, mistake in {
+    "first": PASSES,
+    "no_zero": "old_gradients",
+    "zero_inside": "clears_each_time",
+    "by_count": "equal_weights",
+    "once": "forwards_first",
+    "retain": "retains_graph",
+    "tensor": "returns_tensor",
+    "report": "mean_of_means",
+    "step_inside": "several_steps",
+    "clears": "changed_input",
+}.items():
+    keep("accumulated_step", mistake, bug, acc(bug))
 
 
 @right("accumulated_step")

@@ -5,7 +5,7 @@ from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 
 from helpers.gpt import next_token_loss
 from tests.answers import right, wrong
-from tests.answers.saving_memory.shared import register
+from tests.answers.variants import PASSES, edited, keep
 
 
 def run_in_parts(model, windows, size, segments=0):
@@ -61,23 +61,22 @@ def fit(bug):
     return run
 
 
-register(
-    "backward_within",
-    fit,
-    first=None,
-    singles=None,
-    no_margin=None,
-    reentrant=None,
-    no_grads="too_many_windows",
-    no_logits="too_many_windows",
-    no_bytes="too_many_windows",
-    always_ckpt="needless_recomputing",
-    never_ckpt="needs_checkpoints",
-    always_single="needless_split",
-    one_segment="over_budget",
-    by_count="split",
-    no_restore="changes_model",
-)
+for bug, mistake in {
+    "first": PASSES,
+    "singles": PASSES,
+    "no_margin": PASSES,
+    "reentrant": PASSES,
+    "no_grads": "too_many_windows",
+    "no_logits": "too_many_windows",
+    "no_bytes": "too_many_windows",
+    "always_ckpt": "needless_recomputing",
+    "never_ckpt": "needs_checkpoints",
+    "always_single": "needless_split",
+    "one_segment": "over_budget",
+    "by_count": "split",
+    "no_restore": "changes_model",
+}.items():
+    keep("backward_within", mistake, bug, fit(bug))
 
 
 @wrong("backward_within", "too_many_windows")
@@ -101,25 +100,13 @@ def gradients_in_numbers(model, windows, budget):
         (loss * len(part) / n).backward()
 
 
-@wrong("backward_within", "large_gradients")
-def parts_count_equally(model, windows, budget):
-    n, length = (windows.shape[0], windows.shape[1] - 1)
-    vocab, width = model.tokens.weight.shape
-    grads = 4 * sum(p.numel() for p in model.parameters())
-    window = 4 * length * (16 * width * len(model.blocks) + 2 * width + 3 * vocab)
-    size = min(n, (budget - grads) // window)
-    recompute = size < 1
-    if size < n:
-        size = max(1, int(size * 0.8))
-    for part in windows.split(size):
-        if recompute:
-            x = model.tokens(part[:, :-1]) + model.positions(torch.arange(length))
-            for block in model.blocks:
-                x = checkpoint(block, x, use_reentrant=False)
-            loss = F.cross_entropy(model.head(model.norm(x)).flatten(0, 1), part[:, 1:].flatten())
-        else:
-            loss = next_token_loss(model, part)
-        (loss / len(windows.split(size))).backward()
+edited(
+    "backward_within",
+    "large_gradients",
+    gradients_in_numbers,
+    ("grads = sum", "grads = 4 * sum"),
+    ("loss * len(part) / n", "loss / len(windows.split(size))"),
+)
 
 
 @wrong("backward_within", "short_windows")

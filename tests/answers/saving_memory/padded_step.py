@@ -2,7 +2,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.answers import right, wrong
-from tests.answers.saving_memory.shared import register
+from tests.answers.variants import PASSES, keep
 
 
 @right("padded_step")
@@ -67,21 +67,20 @@ def pad(bug):
     return step
 
 
-register(
-    "padded_step",
-    pad,
-    first=None,
-    skip=None,
-    weighted_mean=None,
-    no_zero="old_gradients",
-    numel="counts_padding",
-    positive="skips_token_zero",
-    by_count="padding",
-    mean_over_n="divides_a_mean",
-    clip_inside="clipping",
-    value="clips_by_value",
-    clip_late="never_clips",
-)
+for bug, mistake in {
+    "first": PASSES,
+    "skip": PASSES,
+    "weighted_mean": PASSES,
+    "no_zero": "old_gradients",
+    "numel": "counts_padding",
+    "positive": "skips_token_zero",
+    "by_count": "padding",
+    "mean_over_n": "divides_a_mean",
+    "clip_inside": "clipping",
+    "value": "clips_by_value",
+    "clip_late": "never_clips",
+}.items():
+    keep("padded_step", mistake, bug, pad(bug))
 
 
 @wrong("padded_step", "one_sequence")

@@ -4,8 +4,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from tests.answers import right, wrong
-from tests.answers.saving_memory.shared import register
-from tests.variants import variant
+from tests.answers.variants import PASSES, keep, variant
 
 
 def recomputing(*, rewinds=True, restores=True, early=False, keeps=False, returns="all"):
@@ -99,23 +98,22 @@ def rec(bug):
     return R
 
 
-register(
-    "Recompute",
-    rec,
-    first=None,
-    no_detach="input_not_detached",
-    keeps="keeps_activations",
-    late_state="dropout",
-    always_grad="integer_input",
-    no_fork="moves_generator",
-    no_enable="rerun_not_recorded",
-    no_rng="dropout",
-    shared="dropout_twice",
-    writes="writes_grad",
-    ones="small_network",
-    frozen="plain_input",
-    short="wrong_gradient_count",
-)
+for bug, mistake in {
+    "first": PASSES,
+    "no_detach": "input_not_detached",
+    "keeps": "keeps_activations",
+    "late_state": "dropout",
+    "always_grad": "integer_input",
+    "no_fork": "moves_generator",
+    "no_enable": "rerun_not_recorded",
+    "no_rng": "dropout",
+    "shared": "dropout_twice",
+    "writes": "writes_grad",
+    "ones": "small_network",
+    "frozen": "plain_input",
+    "short": "wrong_gradient_count",
+}.items():
+    keep("Recompute", mistake, bug, rec(bug))
 
 
 @wrong("Recompute", "dropout_twice")

@@ -4,6 +4,7 @@ from collections import deque
 import torch
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("DynamicBatcher")
@@ -55,33 +56,7 @@ class BatcherRows:
         return res
 
 
-@wrong("DynamicBatcher", "triggers_on_requests")
-class BatcherCountrequests:
-    def __init__(self, model, max_rows, max_delay):
-        self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
-
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
-
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if len(self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        with torch.no_grad():
-            y = self.m(torch.cat(xs))
-        return dict(zip(ns, y.split([len(x) for x in xs])))
-
-
-@wrong("DynamicBatcher", "wrong_rows")
-class BatcherChunk:
+class Original:
     def __init__(self, model, max_rows, max_delay):
         self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
 
@@ -102,136 +77,48 @@ class BatcherChunk:
             xs.append(x)
         with torch.no_grad():
             y = self.m(torch.cat(xs))
-        return dict(zip(ns, y.chunk(len(xs))))
-
-
-@wrong("DynamicBatcher", "records_gradients")
-class BatcherDetach:
-    def __init__(self, model, max_rows, max_delay):
-        self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
-
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
-
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if sum(len(x) for _, x, _ in self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        with torch.enable_grad():
-            y = self.m(torch.cat(xs)).detach()
         return dict(zip(ns, y.split([len(x) for x in xs])))
 
 
-@wrong("DynamicBatcher", "restarts_the_delay")
-class BatcherResettimer:
-    def __init__(self, model, max_rows, max_delay):
-        self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
-
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
-
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if sum(len(x) for _, x, _ in self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        self.q = deque((n, x, now) for n, x, _ in self.q)
-        with torch.no_grad():
-            y = self.m(torch.cat(xs))
-        return dict(zip(ns, y.split([len(x) for x in xs])))
-
-
-@wrong("DynamicBatcher", "grad_mode_left_off")
-class BatcherGlobalgrad:
-    def __init__(self, model, max_rows, max_delay):
-        self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
-
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
-
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if sum(len(x) for _, x, _ in self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        torch.set_grad_enabled(False)
-        if True:
-            y = self.m(torch.cat(xs))
-        return dict(zip(ns, y.split([len(x) for x in xs])))
+edited(
+    "DynamicBatcher", "triggers_on_requests", Original, ("sum(len(x) for _, x, _ in self.q)", "len(self.q)")
+)
+edited("DynamicBatcher", "wrong_rows", Original, ("y.split([len(x) for x in xs])", "y.chunk(len(xs))"))
+edited(
+    "DynamicBatcher",
+    "records_gradients",
+    Original,
+    ("with torch.no_grad():", "with torch.enable_grad():"),
+    ("y = self.m(torch.cat(xs))", "y = self.m(torch.cat(xs)).detach()"),
+)
+edited(
+    "DynamicBatcher",
+    "restarts_the_delay",
+    Original,
+    ("xs.append(x)", "xs.append(x)\n        self.q = deque((n, x, now) for n, x, _ in self.q)"),
+)
+edited(
+    "DynamicBatcher",
+    "grad_mode_left_off",
+    Original,
+    ("with torch.no_grad():", "torch.set_grad_enabled(False)\n        if True:"),
+)
 
 
 @wrong("DynamicBatcher", "shared_queue")
-class BatcherSharedqueue:
+class BatcherSharedqueue(Original):
     q = deque()  # noqa: RUF012
 
     def __init__(self, model, max_rows, max_delay):
         self.m, self.r, self.d = model, max_rows, max_delay
 
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
 
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if sum(len(x) for _, x, _ in self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        with torch.no_grad():
-            y = self.m(torch.cat(xs))
-        return dict(zip(ns, y.split([len(x) for x in xs])))
-
-
-@wrong("DynamicBatcher", "several_calls")
-class BatcherDodgeEach:
-    def __init__(self, model, max_rows, max_delay):
-        self.m, self.r, self.d, self.q = model, max_rows, max_delay, deque()
-
-    def submit(self, name, x, now):
-        if len(x) > self.r:
-            raise ValueError("big")
-        self.q.append((name, x, now))
-
-    def poll(self, now):
-        if not self.q:
-            return {}
-        if sum(len(x) for _, x, _ in self.q) < self.r and now - self.q[0][2] < self.d:
-            return {}
-        ns, xs = [], []
-        while self.q and sum(map(len, xs)) + len(self.q[0][1]) <= self.r:
-            n, x, _ = self.q.popleft()
-            ns.append(n)
-            xs.append(x)
-        with torch.no_grad():
-            y = torch.cat([self.m(x) for x in xs])
-        return dict(zip(ns, y.split([len(x) for x in xs])))
+edited(
+    "DynamicBatcher",
+    "several_calls",
+    Original,
+    ("self.m(torch.cat(xs))", "torch.cat([self.m(x) for x in xs])"),
+)
 
 
 class ListBatcher:

@@ -1,6 +1,7 @@
 from collections import deque
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 def generate(step, prompts, slots, end, max_new, refill=True, extra=0, whole=False):
@@ -41,13 +42,12 @@ def generate_stateless(step, prompts, slots, end, max_new):
     return [s[len(p) :] for s, p in zip(seqs, prompts)]
 
 
-@wrong("generate_continuously", "idle_slot")
-def generate_onerefill(step, prompts, slots, end, max_new):
+def original(step, prompts, slots, end, max_new):
     res = [[] for _ in prompts]
     wait = deque(range(len(prompts)))
     act = []
     while wait or act:
-        if wait and len(act) < slots:
+        while wait and len(act) < slots:
             act.append(wait.popleft())
         toks = step([prompts[i] + res[i] for i in act])
         for i, t in zip(act, toks):
@@ -56,64 +56,28 @@ def generate_onerefill(step, prompts, slots, end, max_new):
     return res
 
 
-@wrong("generate_continuously", "out_of_turn")
-def generate_lifo(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.pop())
-        toks = step([prompts[i] + res[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
-    return res
-
-
-@wrong("generate_continuously", "counts_prompt")
-def generate_totallen(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = step([prompts[i] + res[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(prompts[i] + res[i]) < max_new]
-    return res
-
-
-@wrong("generate_continuously", "end_in_prompt")
-def generate_endinprompt(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = step([prompts[i] + res[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if end not in prompts[i] + res[i] and len(res[i]) < max_new]
-    return res
-
-
-@wrong("generate_continuously", "wrong_sequence")
-def generate_promptonly(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = step([prompts[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
-    return res
+edited(
+    "generate_continuously",
+    "idle_slot",
+    original,
+    ("while wait and len(act) < slots:", "if wait and len(act) < slots:"),
+)
+edited(
+    "generate_continuously", "out_of_turn", original, ("act.append(wait.popleft())", "act.append(wait.pop())")
+)
+edited("generate_continuously", "counts_prompt", original, ("(res[i])", "(prompts[i] + res[i])"))
+edited(
+    "generate_continuously",
+    "end_in_prompt",
+    original,
+    ("res[i][-1] != end", "end not in prompts[i] + res[i]"),
+)
+edited(
+    "generate_continuously",
+    "wrong_sequence",
+    original,
+    ("[prompts[i] + res[i] for i in act]", "[prompts[i] for i in act]"),
+)
 
 
 @wrong("generate_continuously", "runs_past_end")
@@ -133,49 +97,24 @@ def generate_removeiter(step, prompts, slots, end, max_new):
     return res
 
 
-@wrong("generate_continuously", "drops_end")
-def generate_dropend(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = step([prompts[i] + res[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
-    return [[t for t in r if t != end] for r in res]
-
-
-@wrong("generate_continuously", "mixed_replies")
-def generate_aliased(step, prompts, slots, end, max_new):
-    res = [[]] * len(prompts)
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = step([prompts[i] + res[i] for i in act])
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
-    return res
-
-
-@wrong("generate_continuously", "idle_slot")
-def generate_dodge_each(step, prompts, slots, end, max_new):
-    res = [[] for _ in prompts]
-    wait = deque(range(len(prompts)))
-    act = []
-    while wait or act:
-        while wait and len(act) < slots:
-            act.append(wait.popleft())
-        toks = [step([prompts[i] + res[i]])[0] for i in act]
-        for i, t in zip(act, toks):
-            res[i].append(t)
-        act = [i for i in act if res[i][-1] != end and len(res[i]) < max_new]
-    return res
+edited(
+    "generate_continuously",
+    "drops_end",
+    original,
+    ("return res", "return [[t for t in r if t != end] for r in res]"),
+)
+edited(
+    "generate_continuously",
+    "mixed_replies",
+    original,
+    ("res = [[] for _ in prompts]", "res = [[]] * len(prompts)"),
+)
+edited(
+    "generate_continuously",
+    "idle_slot",
+    original,
+    ("step([prompts[i] + res[i] for i in act])", "[step([prompts[i] + res[i]])[0] for i in act]"),
+)
 
 
 @wrong("generate_continuously", "equal_prompts")

@@ -4,6 +4,7 @@ import torch
 
 from helpers.data import normalise
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 def handle(body, model, max_images, is_pixel=lambda p: type(p) is int and p in range(256), prepare=normalise):
@@ -68,208 +69,7 @@ def handle_match(body, model, max_images):
         return status, {"error": status.phrase}
 
 
-@wrong("handle_request", "leaks_error")
-def handle_leak(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": f"failed: {e}"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "crashes_on_deep_nesting")
-def handle_norecursion(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except ValueError:
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "crashes_on_bad_bytes")
-def handle_jsondecodeerror(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (json.JSONDecodeError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "accepts_empty_list")
-def handle_empty(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list):
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "wrong_input_shape")
-def handle_nonormalise(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = torch.tensor(im, dtype=torch.float32).reshape(-1, 28, 28)
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "wrong_input_shape")
-def handle_unsqueeze(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "model_error_escapes")
-def handle_runtimeonly(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except RuntimeError as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "refuses_limit")
-def handle_gebytes(body, model, max_images):
-    if len(body) >= 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = model(x)
-    except Exception as e:
-        return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).tolist()}
-
-
-@wrong("handle_request", "labels_not_ints")
-def handle_squeeze(body, model, max_images):
+def original(body, model, max_images):
     if len(body) > 5000 * max_images:
         return 413, {"error": "big"}
     try:
@@ -290,32 +90,36 @@ def handle_squeeze(body, model, max_images):
             y = model(x)
     except Exception as e:
         return 500, {"error": "failed"}
-    return 200, {"labels": y.argmax(1).squeeze().tolist()}
-
-
-@wrong("handle_request", "not_one_call")
-def handle_dodge_each(body, model, max_images):
-    if len(body) > 5000 * max_images:
-        return 413, {"error": "big"}
-    try:
-        o = json.loads(body)
-    except (ValueError, RecursionError):
-        return 400, {"error": "json"}
-    im = o.get("images") if isinstance(o, dict) else None
-    if not isinstance(im, list) or not im:
-        return 400, {"error": "images"}
-    if len(im) > max_images:
-        return 413, {"error": "many"}
-    for i in im:
-        if not isinstance(i, list) or len(i) != 784 or not all(type(p) is int and 0 <= p <= 255 for p in i):
-            return 400, {"error": "pixels"}
-    x = normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))
-    try:
-        with torch.inference_mode():
-            y = torch.cat([model(r[None]) for r in x])
-    except Exception as e:
-        return 500, {"error": "failed"}
     return 200, {"labels": y.argmax(1).tolist()}
+
+
+edited("handle_request", "leaks_error", original, ('"failed"', 'f"failed: {e}"'))
+edited(
+    "handle_request",
+    "crashes_on_deep_nesting",
+    original,
+    ("except (ValueError, RecursionError):", "except ValueError:"),
+)
+edited("handle_request", "crashes_on_bad_bytes", original, ("ValueError", "json.JSONDecodeError"))
+edited("handle_request", "accepts_empty_list", original, ("(im, list) or not im", "(im, list)"))
+edited(
+    "handle_request",
+    "wrong_input_shape",
+    original,
+    (
+        "normalise(torch.tensor(im, dtype=torch.uint8).reshape(-1, 28, 28))",
+        "torch.tensor(im, dtype=torch.float32).reshape(-1, 28, 28)",
+    ),
+)
+edited("handle_request", "wrong_input_shape", original, ("1, 28, 28", "1, 1, 28, 28"))
+edited(
+    "handle_request", "model_error_escapes", original, ("except Exception as e:", "except RuntimeError as e:")
+)
+edited("handle_request", "refuses_limit", original, ("(body) > 5000", "(body) >= 5000"))
+edited("handle_request", "labels_not_ints", original, ("(1).tolist", "(1).squeeze().tolist"))
+edited(
+    "handle_request", "not_one_call", original, ("y = model(x)", "y = torch.cat([model(r[None]) for r in x])")
+)
 
 
 @right("handle_request")

@@ -1,7 +1,8 @@
 import heapq
 from collections import deque
 
-from tests.answers import right, wrong
+from tests.answers import right
+from tests.answers.variants import edited
 
 
 @right("queued_latencies")
@@ -44,62 +45,7 @@ def queued_ticks(arrivals, durations, workers, max_waiting):
     return res
 
 
-@wrong("queued_latencies", "same_instant")
-def queued_tie(arrivals, durations, workers, max_waiting):
-    free = [0] * workers
-    starts = deque()
-    res = []
-    for a, d in zip(arrivals, durations):
-        while starts and starts[0] < a:
-            starts.popleft()
-        t = max(a, free[0])
-        if t > a and len(starts) >= max_waiting:
-            res.append(None)
-            continue
-        heapq.heapreplace(free, t + d)
-        starts.append(t)
-        res.append(t + d - a)
-    return res
-
-
-@wrong("queued_latencies", "refuses_when_idle")
-def queued_zeroqueue(arrivals, durations, workers, max_waiting):
-    free = [0] * workers
-    starts = deque()
-    res = []
-    for a, d in zip(arrivals, durations):
-        while starts and starts[0] <= a:
-            starts.popleft()
-        t = max(a, free[0])
-        if len(starts) >= max_waiting:
-            res.append(None)
-            continue
-        heapq.heapreplace(free, t + d)
-        starts.append(t)
-        res.append(t + d - a)
-    return res
-
-
-@wrong("queued_latencies", "one_too_many")
-def queued_offbyone(arrivals, durations, workers, max_waiting):
-    free = [0] * workers
-    starts = deque()
-    res = []
-    for a, d in zip(arrivals, durations):
-        while starts and starts[0] <= a:
-            starts.popleft()
-        t = max(a, free[0])
-        if t > a and len(starts) > max_waiting:
-            res.append(None)
-            continue
-        heapq.heapreplace(free, t + d)
-        starts.append(t)
-        res.append(t + d - a)
-    return res
-
-
-@wrong("queued_latencies", "counts_served")
-def queued_served_count(arrivals, durations, workers, max_waiting):
+def original(arrivals, durations, workers, max_waiting):
     free = [0] * workers
     starts = deque()
     res = []
@@ -111,43 +57,25 @@ def queued_served_count(arrivals, durations, workers, max_waiting):
             res.append(None)
             continue
         heapq.heapreplace(free, t + d)
-        starts.append(t + d)
-        res.append(t + d - a)
-    return res
-
-
-@wrong("queued_latencies", "refused_take_time")
-def queued_refused_takes_time(arrivals, durations, workers, max_waiting):
-    free = [0] * workers
-    starts = deque()
-    res = []
-    for a, d in zip(arrivals, durations):
-        while starts and starts[0] <= a:
-            starts.popleft()
-        t = max(a, free[0])
-        if t > a and len(starts) >= max_waiting:
-            res.append(None)
-            heapq.heapreplace(free, t + d)
-            continue
-        heapq.heapreplace(free, t + d)
         starts.append(t)
         res.append(t + d - a)
     return res
 
 
-@wrong("queued_latencies", "first_free_worker")
-def queued_roundrobin(arrivals, durations, workers, max_waiting):
-    free = [0] * workers
-    starts = deque()
-    res = []
-    for a, d in zip(arrivals, durations):
-        while starts and starts[0] <= a:
-            starts.popleft()
-        t = max(a, free[len(res) % workers])
-        if t > a and len(starts) >= max_waiting:
-            res.append(None)
-            continue
-        free[len(res) % workers] = t + d
-        starts.append(t)
-        res.append(t + d - a)
-    return res
+edited("queued_latencies", "same_instant", original, ("[0] <= a", "[0] < a"))
+edited("queued_latencies", "refuses_when_idle", original, ("t > a and len", "len"))
+edited("queued_latencies", "one_too_many", original, ("(starts) >= max_waiting", "(starts) > max_waiting"))
+edited("queued_latencies", "counts_served", original, ("starts.append(t)", "starts.append(t + d)"))
+edited(
+    "queued_latencies",
+    "refused_take_time",
+    original,
+    ("res.append(None)", "res.append(None)\n            heapq.heapreplace(free, t + d)"),
+)
+edited(
+    "queued_latencies",
+    "first_free_worker",
+    original,
+    ("t = max(a, free[0])", "t = max(a, free[len(res) % workers])"),
+    ("heapq.heapreplace(free, t + d)", "free[len(res) % workers] = t + d"),
+)

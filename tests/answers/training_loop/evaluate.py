@@ -1,9 +1,9 @@
 import copy
 
 import torch
-import torch.nn.functional as F
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("evaluate")
@@ -60,18 +60,7 @@ def evaluate_sample_by_sample(model, loader, loss_fn):
     return sum(losses) / len(losses), sum(hits) / len(hits)
 
 
-@wrong("evaluate", "not_in_eval_mode")
-def evaluate_no_eval_mode(model, loader, loss_fn):
-    was_training = model.training
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
+edited("evaluate", "not_in_eval_mode", evaluate_with_running_totals, ("    model.eval()\n", ""))
 
 
 @wrong("evaluate", "records_graph")
@@ -88,33 +77,18 @@ def evaluate_records_graph(model, loader, loss_fn):
     return total / count, correct / count
 
 
-@wrong("evaluate", "eval_mode_not_restored")
-def evaluate_always_ends_in_train(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train()
-    return total / count, correct / count
-
-
-@wrong("evaluate", "training_mode_not_restored")
-def evaluate_stays_in_eval(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    return total / count, correct / count
+edited(
+    "evaluate",
+    "eval_mode_not_restored",
+    evaluate_with_running_totals,
+    ("model.train(was_training)", "model.train()"),
+)
+edited(
+    "evaluate",
+    "training_mode_not_restored",
+    evaluate_with_running_totals,
+    ("    model.train(was_training)\n", ""),
+)
 
 
 @wrong("evaluate", "training_mode_not_restored")
@@ -132,301 +106,96 @@ def evaluate_reads_mode_after_eval(model, loader, loss_fn):
     return total / count, correct / count
 
 
-@wrong("evaluate", "only_restores_flag")
-def evaluate_restores_only_top_flag(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.training = was_training
-    return total / count, correct / count
-
-
-@wrong("evaluate", "loss_mean_of_means")
-def evaluate_loss_mean_of_batch_means(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item()
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / len(loader), correct / count
-
-
-@wrong("evaluate", "accuracy_mean_of_means")
-def evaluate_accuracy_mean_of_batch_means(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).float().mean().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / len(loader)
-
-
-@wrong("evaluate", "divides_by_dataset")
-def evaluate_divides_by_dataset(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / len(loader.dataset), correct / len(loader.dataset)
-
-
-@wrong("evaluate", "percent")
-def evaluate_percent(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, 100 * correct / count
-
-
-@wrong("evaluate", "returns_tensor")
-def evaluate_tensor_accuracy(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "swapped")
-def evaluate_swapped_results(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return correct / count, total / count
-
-
-@wrong("evaluate", "changes_model")
-def evaluate_clears_gradients(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    model.zero_grad()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "softmax_first")
-def evaluate_softmax_before_loss(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x).softmax(dim=1)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "given_loss")
-def evaluate_hardcodes_cross_entropy(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += F.cross_entropy(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate")
-def evaluate_argmax_over_batch(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=0) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "argmax_without_dim")
-def evaluate_argmax_without_dim(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax() == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "all_pairs")
-def evaluate_keepdim_broadcast(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1, keepdim=True) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "changes_model")
-def evaluate_freezes_parameters(model, loader, loss_fn):
-    was_training = model.training
-    model.eval().requires_grad_(False)
-    total, correct, count = 0.0, 0, 0
-    for x, y in loader:
-        logits = model(x)
-        total += loss_fn(logits, y).item() * len(y)
-        correct += (logits.argmax(dim=1) == y).sum().item()
-        count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "grad_mode_left_off")
-def evaluate_leaves_grad_disabled(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    torch.set_grad_enabled(False)
-    total, correct, count = 0.0, 0, 0
-    for x, y in loader:
-        logits = model(x)
-        total += loss_fn(logits, y).item() * len(y)
-        correct += (logits.argmax(dim=1) == y).sum().item()
-        count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "records_graph")
-def evaluate_detaches_instead_of_no_grad(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    for x, y in loader:
-        logits = model(x).detach()
-        total += loss_fn(logits, y).item() * len(y)
-        correct += (logits.argmax(dim=1) == y).sum().item()
-        count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "only_sets_flag")
-def evaluate_sets_training_attribute(model, loader, loss_fn):
-    was_training = model.training
-    model.training = False
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "several_batches")
-def evaluate_overwrites_correct(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item() * len(y)
-            correct = (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / count, correct / count
-
-
-@wrong("evaluate", "records_graph")
-def evaluate_graph_and_always_train(model, loader, loss_fn):
-    was_training = model.training
-    model.eval()
-    total, correct, count = 0.0, 0, 0
-    for x, y in loader:
-        logits = model(x)
-        total += loss_fn(logits, y).item() * len(y)
-        correct += (logits.argmax(dim=1) == y).sum().item()
-        count += len(y)
-    model.train()
-    return total / count, correct / count
-
-
-@wrong("evaluate", "not_in_eval_mode")
-def evaluate_no_eval_and_batch_means(model, loader, loss_fn):
-    was_training = model.training
-    total, correct, count = 0.0, 0, 0
-    with torch.no_grad():
-        for x, y in loader:
-            logits = model(x)
-            total += loss_fn(logits, y).item()
-            correct += (logits.argmax(dim=1) == y).sum().item()
-            count += len(y)
-    model.train(was_training)
-    return total / len(loader), correct / count
+edited(
+    "evaluate",
+    "only_restores_flag",
+    evaluate_with_running_totals,
+    ("model.train(was_training)", "model.training = was_training"),
+)
+edited(
+    "evaluate",
+    "loss_mean_of_means",
+    evaluate_with_running_totals,
+    ("() * len(y)", "()"),
+    ("count, correct", "len(loader), correct"),
+)
+edited(
+    "evaluate",
+    "accuracy_mean_of_means",
+    evaluate_with_running_totals,
+    ("(logits.argmax(dim=1) == y).sum", "(logits.argmax(dim=1) == y).float().mean"),
+    ("correct / count", "correct / len(loader)"),
+)
+edited(
+    "evaluate",
+    "divides_by_dataset",
+    evaluate_with_running_totals,
+    ("count, correct / count", "len(loader.dataset), correct / len(loader.dataset)"),
+)
+edited("evaluate", "percent", evaluate_with_running_totals, ("count, correct", "count, 100 * correct"))
+edited("evaluate", "returns_tensor", evaluate_with_running_totals, ("().item()", "()"))
+edited(
+    "evaluate", "swapped", evaluate_with_running_totals, ("total / count, correct", "correct / count, total")
+)
+edited(
+    "evaluate",
+    "changes_model",
+    evaluate_with_running_totals,
+    ("model.eval()", "model.eval()\n    model.zero_grad()"),
+)
+edited(
+    "evaluate",
+    "softmax_first",
+    evaluate_with_running_totals,
+    ("logits = model(x)", "logits = model(x).softmax(dim=1)"),
+)
+edited(
+    "evaluate", "given_loss", evaluate_with_running_totals, ("total += loss_fn", "total += F.cross_entropy")
+)
+edited("evaluate", None, evaluate_with_running_totals, ("logits.argmax(dim=1)", "logits.argmax(dim=0)"))
+edited(
+    "evaluate",
+    "argmax_without_dim",
+    evaluate_with_running_totals,
+    ("logits.argmax(dim=1)", "logits.argmax()"),
+)
+edited(
+    "evaluate",
+    "all_pairs",
+    evaluate_with_running_totals,
+    ("logits.argmax(dim=1)", "logits.argmax(dim=1, keepdim=True)"),
+)
+edited(
+    "evaluate",
+    "changes_model",
+    evaluate_records_graph,
+    ("model.eval()", "model.eval().requires_grad_(False)"),
+)
+edited(
+    "evaluate",
+    "grad_mode_left_off",
+    evaluate_records_graph,
+    ("model.eval()", "model.eval()\n    torch.set_grad_enabled(False)"),
+)
+edited(
+    "evaluate", "records_graph", evaluate_records_graph, ("logits = model(x)", "logits = model(x).detach()")
+)
+edited("evaluate", "only_sets_flag", evaluate_with_running_totals, ("model.eval()", "model.training = False"))
+edited(
+    "evaluate",
+    "several_batches",
+    evaluate_with_running_totals,
+    ("correct += (logits.argmax(dim=1) == y)", "correct = (logits.argmax(dim=1) == y)"),
+)
+edited("evaluate", "records_graph", evaluate_records_graph, ("model.train(was_training)", "model.train()"))
+edited(
+    "evaluate",
+    "not_in_eval_mode",
+    evaluate_with_running_totals,
+    ("    model.eval()\n", ""),
+    ("() * len(y)", "()"),
+    ("count, correct", "len(loader), correct"),
+)
 
 
 @wrong("evaluate", "sampled")

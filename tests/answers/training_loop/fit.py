@@ -3,10 +3,10 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.answers import right, wrong
+from tests.answers.variants import PASSES, edited
 
 
-@right("fit")
-def fit_three_lines_moved(model, loader, validation, optimizer, scheduler, epochs, max_norm):
+def original(model, loader, validation, optimizer, scheduler, epochs, max_norm):
     history = []
     for _ in range(epochs):
         model.train()
@@ -16,11 +16,13 @@ def fit_three_lines_moved(model, loader, validation, optimizer, scheduler, epoch
             loss.backward()
             nn.utils.clip_grad_norm_(model.parameters(), max_norm)
             optimizer.step()
-        scheduler.step()
         model.eval()
         with torch.no_grad():
             history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
     return history
+
+
+edited("fit", PASSES, original, ("optimizer.step()", "optimizer.step()\n        scheduler.step()"))
 
 
 @right("fit")
@@ -79,93 +81,31 @@ def fit_clip_still_early(model, loader, validation, optimizer, scheduler, epochs
     return history
 
 
-@wrong("fit", "scheduler_step_count")
-def fit_scheduler_per_batch(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    for _ in range(epochs):
-        model.train()
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-            optimizer.step()
-            scheduler.step()
-        model.eval()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    return history
-
-
-@wrong("fit", "scheduler_too_early")
-def fit_scheduler_first(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    for _ in range(epochs):
-        model.train()
-        scheduler.step()
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-            optimizer.step()
-        model.eval()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    return history
-
-
-@wrong("fit", "scheduler_step_count")
-def fit_scheduler_after_all_epochs(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    for _ in range(epochs):
-        model.train()
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-            optimizer.step()
-        model.eval()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    scheduler.step()
-    return history
-
-
-@wrong("fit", "stays_in_eval_mode")
-def fit_train_mode_once(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    model.train()
-    for _ in range(epochs):
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-            optimizer.step()
-        scheduler.step()
-        model.eval()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    return history
-
-
-@wrong("fit", "validates_in_training")
-def fit_eval_deleted(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    for _ in range(epochs):
-        model.train()
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-            optimizer.step()
-        scheduler.step()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    return history
+edited(
+    "fit",
+    "scheduler_step_count",
+    original,
+    ("optimizer.step()", "optimizer.step()\n            scheduler.step()"),
+)
+edited("fit", "scheduler_too_early", original, ("model.train()", "model.train()\n        scheduler.step()"))
+edited(
+    "fit",
+    "scheduler_step_count",
+    original,
+    (
+        "history.append(F.cross_entropy(model(validation[0]), validation[1]).item())",
+        "history.append(F.cross_entropy(model(validation[0]), validation[1]).item())\n    scheduler.step()",
+    ),
+)
+edited(
+    "fit",
+    "stays_in_eval_mode",
+    original,
+    ("history = []", "history = []\n    model.train()"),
+    ("        model.train()\n", ""),
+    ("optimizer.step()", "optimizer.step()\n        scheduler.step()"),
+)
+edited("fit", "validates_in_training", original, ("model.eval()", "scheduler.step()"))
 
 
 @wrong("fit", "stays_in_eval_mode")
@@ -186,22 +126,13 @@ def fit_train_mode_only_after_validation(model, loader, validation, optimizer, s
     return history
 
 
-@wrong("fit", "not_clipped")
-def fit_clips_by_value(model, loader, validation, optimizer, scheduler, epochs, max_norm):
-    history = []
-    for _ in range(epochs):
-        model.train()
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            nn.utils.clip_grad_value_(model.parameters(), max_norm)
-            optimizer.step()
-        scheduler.step()
-        model.eval()
-        with torch.no_grad():
-            history.append(F.cross_entropy(model(validation[0]), validation[1]).item())
-    return history
+edited(
+    "fit",
+    "not_clipped",
+    original,
+    ("nn.utils.clip_grad_norm_", "nn.utils.clip_grad_value_"),
+    ("optimizer.step()", "optimizer.step()\n        scheduler.step()"),
+)
 
 
 @right("fit")

@@ -1,7 +1,7 @@
 import torch
-import torch.nn.functional as F
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("train_one_epoch")
@@ -64,72 +64,29 @@ def epoch_clearing_first_and_last(model, loader, loss_fn, optimizer):
     return mean
 
 
-@wrong("train_one_epoch", "not_in_train_mode")
-def epoch_no_train_mode(model, loader, loss_fn, optimizer):
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "no_zero_grad")
-def epoch_no_zero(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "zero_grad_last")
-def epoch_zero_last_only(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "zero_grad_once")
-def epoch_zero_once_before_loop(model, loader, loss_fn, optimizer):
-    model.train()
-    optimizer.zero_grad()
-    total, count = 0.0, 0
-    for x, y in loader:
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "erases_gradients")
-def epoch_zero_before_step(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.zero_grad()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
+edited("train_one_epoch", "not_in_train_mode", epoch_with_running_total, ("    model.train()\n", ""))
+edited("train_one_epoch", "no_zero_grad", epoch_with_running_total, ("        optimizer.zero_grad()\n", ""))
+edited(
+    "train_one_epoch",
+    "zero_grad_last",
+    epoch_with_running_total,
+    ("        optimizer.zero_grad()\n", ""),
+    ("optimizer.step()", "optimizer.step()\n        optimizer.zero_grad()"),
+)
+edited(
+    "train_one_epoch",
+    "zero_grad_once",
+    epoch_with_running_total,
+    ("model.train()", "model.train()\n    optimizer.zero_grad()"),
+    ("        optimizer.zero_grad()\n", ""),
+)
+edited(
+    "train_one_epoch",
+    "erases_gradients",
+    epoch_with_running_total,
+    ("        optimizer.zero_grad()\n", ""),
+    ("loss.backward()", "loss.backward()\n        optimizer.zero_grad()"),
+)
 
 
 @wrong("train_one_epoch", "step_before_backward")
@@ -146,227 +103,85 @@ def epoch_step_before_backward(model, loader, loss_fn, optimizer):
     return total / count
 
 
-@wrong("train_one_epoch", "mean_of_means")
-def epoch_mean_of_batch_means(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-        count += 1
-    return total / count
-
-
-@wrong("train_one_epoch", "divides_by_dataset")
-def epoch_divides_by_dataset(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / len(loader.dataset)
-
-
-@wrong("train_one_epoch", "mean_of_means")
-def epoch_weights_by_nominal_batch_size(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * loader.batch_size
-        count += loader.batch_size
-    return total / count
-
-
-@wrong("train_one_epoch", "returns_tensor")
-def epoch_returns_tensor(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "loss_after_step")
-def epoch_loss_recomputed_after_step(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss_fn(model(x), y).item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "other_loss")
-def epoch_hardcodes_cross_entropy(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "unweighted_sum")
-def epoch_unweighted_sum_over_samples(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "other_loss")
-def epoch_counts_target_elements(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += y.numel()
-    return total / count
-
-
-@wrong("train_one_epoch", "skips_batches")
-def epoch_returns_inside_loop(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-        return total / count
-
-
-@wrong("train_one_epoch", "wrong_step_count")
-def epoch_steps_once_per_epoch(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        total += loss.item() * len(x)
-        count += len(x)
-    optimizer.step()
-    return total / count
-
-
-@wrong("train_one_epoch", "no_step")
-def epoch_step_without_parentheses(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "backward_on_total")
-def epoch_backpropagates_summed_loss(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        (loss * len(x)).backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "mean_of_means")
-def epoch_no_train_mode_and_batch_means(model, loader, loss_fn, optimizer):
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-        count += 1
-    return total / count
-
-
-@wrong("train_one_epoch", "zero_grad_last")
-def epoch_zero_last_and_divides_by_dataset(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / len(loader.dataset)
-
-
-@wrong("train_one_epoch", "only_sets_flag")
-def epoch_sets_training_attribute(model, loader, loss_fn, optimizer):
-    model.training = True
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += len(x)
-    return total / count
-
-
-@wrong("train_one_epoch", "divides_by_batches")
-def epoch_weighted_sum_over_batch_count(model, loader, loss_fn, optimizer):
-    model.train()
-    total, count = 0.0, 0
-    for x, y in loader:
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item() * len(x)
-        count += 1
-    return total / count
+edited(
+    "train_one_epoch",
+    "mean_of_means",
+    epoch_with_running_total,
+    ("total += loss.item() * len(x)", "total += loss.item()"),
+    ("count += len(x)", "count += 1"),
+)
+edited(
+    "train_one_epoch",
+    "divides_by_dataset",
+    epoch_with_running_total,
+    ("return total / count", "return total / len(loader.dataset)"),
+)
+edited(
+    "train_one_epoch",
+    "mean_of_means",
+    epoch_with_running_total,
+    ("* len(x)", "* loader.batch_size"),
+    ("count += len(x)", "count += loader.batch_size"),
+)
+edited(
+    "train_one_epoch",
+    "returns_tensor",
+    epoch_with_running_total,
+    ("total += loss.item() * len(x)", "total += loss * len(x)"),
+)
+edited(
+    "train_one_epoch", "loss_after_step", epoch_with_running_total, ("loss.item", "loss_fn(model(x), y).item")
+)
+edited(
+    "train_one_epoch", "other_loss", epoch_with_running_total, ("loss = loss_fn", "loss = F.cross_entropy")
+)
+edited(
+    "train_one_epoch",
+    "unweighted_sum",
+    epoch_with_running_total,
+    ("total += loss.item() * len(x)", "total += loss.item()"),
+)
+edited("train_one_epoch", "other_loss", epoch_with_running_total, ("count += len(x)", "count += y.numel()"))
+edited(
+    "train_one_epoch",
+    "skips_batches",
+    epoch_with_running_total,
+    ("    return total / count", "        return total / count"),
+)
+edited(
+    "train_one_epoch",
+    "wrong_step_count",
+    epoch_with_running_total,
+    ("        optimizer.step()\n", ""),
+    ("count += len(x)", "count += len(x)\n    optimizer.step()"),
+)
+edited("train_one_epoch", "no_step", epoch_with_running_total, ("optimizer.step()", "optimizer.step"))
+edited(
+    "train_one_epoch",
+    "backward_on_total",
+    epoch_with_running_total,
+    ("loss.backward()", "(loss * len(x)).backward()"),
+)
+edited(
+    "train_one_epoch",
+    "mean_of_means",
+    epoch_with_running_total,
+    ("    model.train()\n", ""),
+    ("total += loss.item() * len(x)", "total += loss.item()"),
+    ("count += len(x)", "count += 1"),
+)
+edited(
+    "train_one_epoch",
+    "zero_grad_last",
+    epoch_with_running_total,
+    ("        optimizer.zero_grad()\n", ""),
+    ("optimizer.step()", "optimizer.step()\n        optimizer.zero_grad()"),
+    ("return total / count", "return total / len(loader.dataset)"),
+)
+edited(
+    "train_one_epoch", "only_sets_flag", epoch_with_running_total, ("model.train()", "model.training = True")
+)
+edited("train_one_epoch", "divides_by_batches", epoch_with_running_total, ("count += len(x)", "count += 1"))
 
 
 @right("train_one_epoch")

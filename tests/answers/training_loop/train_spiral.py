@@ -4,6 +4,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.answers import right, wrong
+from tests.answers.variants import edited
 
 
 @right("train_spiral")
@@ -34,114 +35,44 @@ def spiral_full_batch_tanh(points, labels):
     return model.eval()
 
 
-@wrong("train_spiral", "not_shuffled")
-def spiral_unshuffled(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50)
-    for _ in range(100):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "linear_model")
-def spiral_no_activations(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.Linear(64, 64), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(100):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "no_zero_grad")
-def spiral_no_zero(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(100):
-        for x, y in loader:
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "too_few_outputs")
-def spiral_three_outputs(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 3))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(100):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "too_few_steps")
-def spiral_too_few_epochs(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(3):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "no_step")
-def spiral_no_step(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(100):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-    return model
-
-
-@wrong("train_spiral", "underfits")
-def spiral_lesson_recipe_unchanged(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(40):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model
-
-
-@wrong("train_spiral", "wrong_type")
-def spiral_returns_model_and_optimizer(points, labels):
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    loader = DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)
-    for _ in range(3):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-    return model, optimizer
+edited(
+    "train_spiral",
+    "not_shuffled",
+    spiral_wider_and_longer,
+    (
+        "DataLoader(TensorDataset(points, labels), batch_size=50, shuffle=True)",
+        "DataLoader(TensorDataset(points, labels), batch_size=50)",
+    ),
+)
+edited(
+    "train_spiral",
+    "linear_model",
+    spiral_wider_and_longer,
+    ("nn.ReLU(), nn.Linear(64, 64), nn.ReLU()", "nn.Linear(64, 64)"),
+)
+edited("train_spiral", "no_zero_grad", spiral_wider_and_longer, ("            optimizer.zero_grad()\n", ""))
+edited("train_spiral", "too_few_outputs", spiral_wider_and_longer, ("nn.Linear(64, 5)", "nn.Linear(64, 3)"))
+edited(
+    "train_spiral", "too_few_steps", spiral_wider_and_longer, ("for _ in range(100):", "for _ in range(3):")
+)
+edited("train_spiral", "no_step", spiral_wider_and_longer, ("            optimizer.step()\n", ""))
+edited(
+    "train_spiral",
+    "underfits",
+    spiral_wider_and_longer,
+    (
+        "(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5)",
+        "(2, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 5)",
+    ),
+    ("for _ in range(100):", "for _ in range(40):"),
+)
+edited(
+    "train_spiral",
+    "wrong_type",
+    spiral_wider_and_longer,
+    ("for _ in range(100):", "for _ in range(3):"),
+    ("return model", "return model, optimizer"),
+)
 
 
 @wrong("train_spiral", "linear_model")

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from tests.answers import wrong
-from tests.answers.triton.shared import variants
+from tests.answers.variants import PASSES, variants
 
 
 @triton.jit
@@ -55,9 +55,23 @@ def attention(
     tl.store(out + h * n * W + i * W + c, acc, mask=i < n)
 
 
-@variants(
+def launch_attention(how, q, k, v, causal=False, block=64):
+    (heads, n, w), m = q.shape, k.shape[1]
+    out = torch.empty_like(q) if how == "empty_like" else q.new_empty(q.shape)
+    if how == "one_giant_block":
+        block = triton.next_power_of_2(max(n, m))
+    if how == "scores_in_a_buffer":
+        scores = q.new_empty(heads, n, m)
+    strides = q.stride(), k.stride(), (k if how == "strides_of_k_for_v" else v).stride()
+    scale = w**-0.5 * 1.4426950408889634
+    attention[triton.cdiv(n, block), heads](q, k, v, out, n, m, *strides, scale, how, causal, block, w)
+    return out
+
+
+variants(
     "flash_attention",
-    ["normalised_at_each_step_in_base_two"],
+    launch_attention,
+    normalised_at_each_step_in_base_two=PASSES,
     peak_starts_at_zero="underflows",
     one_max_a_tile="shared_peak",
     future_in_the_max="high_future_scores",
@@ -70,17 +84,6 @@ def attention(
     one_giant_block="giant_block",
     scores_in_a_buffer="global_buffer",
 )
-def launch_attention(how, q, k, v, causal=False, block=64):
-    (heads, n, w), m = q.shape, k.shape[1]
-    out = torch.empty_like(q) if how == "empty_like" else q.new_empty(q.shape)
-    if how == "one_giant_block":
-        block = triton.next_power_of_2(max(n, m))
-    if how == "scores_in_a_buffer":
-        scores = q.new_empty(heads, n, m)
-    strides = q.stride(), k.stride(), (k if how == "strides_of_k_for_v" else v).stride()
-    scale = w**-0.5 * 1.4426950408889634
-    attention[triton.cdiv(n, block), heads](q, k, v, out, n, m, *strides, scale, how, causal, block, w)
-    return out
 
 
 @wrong("flash_attention", "pytorch_call")

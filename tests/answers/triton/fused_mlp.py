@@ -2,7 +2,7 @@ import torch
 import triton
 import triton.language as tl
 
-from tests.answers.triton.shared import variants
+from tests.answers.variants import PASSES, variants
 
 
 @triton.jit
@@ -28,15 +28,6 @@ def mlp(x, up, bias, down, out, n, w, h, HOW: tl.constexpr, B: tl.constexpr, W: 
     tl.store(out + i * w + c[None, :], acc, mask=ok)
 
 
-@variants(
-    "fused_mlp",
-    ["transposed_and_reloading_x"],
-    no_cast="dot_of_mixed_dtypes",
-    always_half="always_half",
-    bias_without_other="no_other",
-    half_sum="rounds_the_sum",
-    hidden_buffer="global_buffer",
-)
 def launch_mlp(how, x, up, bias, down, block=32):
     (n, w), out = x.shape, torch.empty_like(x)
     if how == "hidden_buffer":
@@ -44,3 +35,15 @@ def launch_mlp(how, x, up, bias, down, block=32):
     padded = max(16, triton.next_power_of_2(w))
     mlp[(triton.cdiv(n, block),)](x, up, bias, down, out, n, w, len(bias), how, block, padded)
     return out
+
+
+variants(
+    "fused_mlp",
+    launch_mlp,
+    transposed_and_reloading_x=PASSES,
+    no_cast="dot_of_mixed_dtypes",
+    always_half="always_half",
+    bias_without_other="no_other",
+    half_sum="rounds_the_sum",
+    hidden_buffer="global_buffer",
+)

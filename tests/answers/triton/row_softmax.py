@@ -2,7 +2,7 @@ import torch
 import triton
 import triton.language as tl
 
-from tests.answers.triton.shared import variants
+from tests.answers.variants import PASSES, variants
 
 
 @triton.jit
@@ -19,9 +19,18 @@ def softmax(x, out, n, w, s, HOW: tl.constexpr, B: tl.constexpr):
     tl.store(out + r * w + c, tl.exp(z - (peak + tl.log(total))) if HOW == "logsumexp" else e / total, ok)
 
 
-@variants(
+def launch_softmax(how, x):
+    (n, w), out = x.shape, torch.empty_like(x) if how == "empty_like" else x.new_empty(x.shape)
+    block = {"block_is_width": w, "fixed_block": 1024}.get(how, triton.next_power_of_2(w))
+    strides = (x.stride(0), 1) if how == "row_stride_only" else x.stride()
+    softmax[(triton.cdiv(n, 2),)](x, out, n, w, strides, how, block)
+    return out
+
+
+variants(
     "row_softmax",
-    ["logsumexp"],
+    launch_softmax,
+    logsumexp=PASSES,
     no_max="overflows",
     pads_with_lowest_score="underflows",
     empty_like="result_strides",
@@ -30,9 +39,3 @@ def softmax(x, out, n, w, s, HOW: tl.constexpr, B: tl.constexpr):
     reload="loads_twice",
     row_stride_only="ignores_column_stride",
 )
-def launch_softmax(how, x):
-    (n, w), out = x.shape, torch.empty_like(x) if how == "empty_like" else x.new_empty(x.shape)
-    block = {"block_is_width": w, "fixed_block": 1024}.get(how, triton.next_power_of_2(w))
-    strides = (x.stride(0), 1) if how == "row_stride_only" else x.stride()
-    softmax[(triton.cdiv(n, 2),)](x, out, n, w, strides, how, block)
-    return out

@@ -1,7 +1,7 @@
 import triton
 import triton.language as tl
 
-from tests.answers.triton.shared import variants
+from tests.answers.variants import PASSES, variants
 
 
 @triton.jit
@@ -23,18 +23,22 @@ def matmul(a, b, out, m, n, k, sa, sb, HOW: tl.constexpr, B: tl.constexpr):
     tl.store(out + i * n + j, acc, mask=ok)
 
 
-@variants(
-    "tiled_matmul",
-    ["flat_grid_and_wrapped_rows", "joined_by_and"],
-    half_sum="sums_in_half",
-    no_other="no_other",
-    no_parentheses="loose_mask",
-    block_of_16="tiny_blocks",
-    no_strides="ignores_strides_of_a",
-)
 def launch_matmul(how, a, b, block=64):
     (m, k), n, block = a.shape, b.shape[1], 16 if how == "block_of_16" else block
     out = a.new_empty(m, n)
     strides = ((k, 1), (n, 1)) if how == "no_strides" else (a.stride(), b.stride())
     matmul[(triton.cdiv(m, block) * triton.cdiv(n, block),)](a, b, out, m, n, k, *strides, how, block)
     return out
+
+
+variants(
+    "tiled_matmul",
+    launch_matmul,
+    flat_grid_and_wrapped_rows=PASSES,
+    joined_by_and=PASSES,
+    half_sum="sums_in_half",
+    no_other="no_other",
+    no_parentheses="loose_mask",
+    block_of_16="tiny_blocks",
+    no_strides="ignores_strides_of_a",
+)

@@ -3,7 +3,7 @@ import triton
 import triton.language as tl
 
 from tests.answers import right, wrong
-from tests.answers.triton.shared import variants
+from tests.answers.variants import PASSES, variants
 
 
 @triton.jit
@@ -22,9 +22,22 @@ def add(x, y, out, n, xs, ys, HOW: tl.constexpr, B: tl.constexpr):
         tl.store(out + i, total, mask=ok)
 
 
-@variants(
+def launch_add(how, x, y, block=1024):
+    if how == "contiguous":
+        x, y = x.contiguous(), y.contiguous()
+    n, block = len(x), {"block_of_16": 16, "fixed_block": 1024}.get(how, block)
+    out = torch.empty(n) if how == "cpu_out" else torch.zeros(n, device=x.device)
+    strides = {"no_strides": (1, 1), "tuple_stride": (x.stride(), y.stride())}.get(how)
+    programs = n // block if how == "floor" else triton.cdiv(n, block)
+    kernel = add if how == "no_grid" else add[(programs,)]
+    kernel(x, y, out, n, *(strides or (x.stride(0), y.stride(0))), how, block)
+    return out
+
+
+variants(
     "vector_add",
-    ["interleaved"],
+    launch_add,
+    interleaved=PASSES,
     no_strides="ignores_strides",
     floor="unwritten_elements",
     unmasked_load="missing_mask",
@@ -39,16 +52,6 @@ def add(x, y, out, n, xs, ys, HOW: tl.constexpr, B: tl.constexpr):
     contiguous="copies",
     no_grid="launch_without_grid",
 )
-def launch_add(how, x, y, block=1024):
-    if how == "contiguous":
-        x, y = x.contiguous(), y.contiguous()
-    n, block = len(x), {"block_of_16": 16, "fixed_block": 1024}.get(how, block)
-    out = torch.empty(n) if how == "cpu_out" else torch.zeros(n, device=x.device)
-    strides = {"no_strides": (1, 1), "tuple_stride": (x.stride(), y.stride())}.get(how)
-    programs = n // block if how == "floor" else triton.cdiv(n, block)
-    kernel = add if how == "no_grid" else add[(programs,)]
-    kernel(x, y, out, n, *(strides or (x.stride(0), y.stride(0))), how, block)
-    return out
 
 
 @triton.autotune([triton.Config({}, num_warps=warps) for warps in (1, 4)], key=["n"])

@@ -5,9 +5,6 @@ def with_gradients(optimizer):
     return [(group, p) for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
 
 
-W, F, C = "warmup_cosine", "first_updates", "clip_grad_norm"
-
-
 class Base(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self):

@@ -1,0 +1,5 @@
+import copy
+
+
+def eval_copy(model):
+    return copy.deepcopy(model).eval()
