@@ -4,9 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from helpers.checks.autograd.shared import (
+from helpers.checks.autograd.deep_graphs import (
     CHAIN_LENGTH,
-    LADDER,
+    LADDER_TITLE,
     ladder,
     require_one_visit,
     without_deep_recursion,
@@ -22,15 +22,10 @@ backward_order = Exercise(
         "A node is ready once every arrow into it has delivered. So you need to know, before you start, "
         "how many arrows lead to each node.",
         "Walk the graph as the lesson does, skipping None and going behind each node only once, and count "
-        "the arrows into each node. Then start again "
-        "from the output: take a ready node, and lower the count of each node that it points to. One whose "
-        "count reaches 0 is ready.",
+        "the arrows into each node. Then start again from the output: take a ready node, and lower the count "
+        "of each node that it points to. One whose count reaches 0 is ready.",
     ],
 )
-
-
-def _sources(node: Any) -> list[Any]:
-    return [source for source, _ in node.next_functions if source is not None]
 
 
 def _judge_order(order: Any, output: Tensor) -> None:
@@ -39,7 +34,7 @@ def _judge_order(order: Any, output: Tensor) -> None:
     graph, found = {}, [output.grad_fn]
     while found:
         if (node := found.pop()) not in graph:
-            graph[node] = _sources(node)
+            graph[node] = [source for source, _ in node.next_functions if source is not None]
             found += graph[node]
     shown = f"yours: {', '.join(type(item).__name__ for item in order[:10])}{', ...' * (len(order) > 10)}"
     message = "Your list holds None, which stands for an input that needs no gradient. Leave it out."
@@ -74,12 +69,11 @@ def _order(answer: Answer, draw: Draw, *formulas: Callable[[Tensor, Tensor], Ten
         _judge_order(answer.run(answer.function, output), output)
 
 
-@backward_order.case("a chain, x.exp().sin().sum()")
-def single_file(answer: Answer, draw: Draw) -> None:
-    _order(answer, draw, lambda x, y: x.exp().sin().sum())
+add_case = backward_order.cases_run_by(_order)
+chain = add_case("a chain, x.exp().sin().sum()", lambda x, y: x.exp().sin().sum())
 
 
-@backward_order.edge_case("a tree, x.exp() * y.exp()", control=single_file, explains_crash=True)
+@backward_order.edge_case("a tree, x.exp() * y.exp()", control=chain, explains_crash=True)
 def tree(answer: Answer, draw: Draw) -> None:
     """A chain works, but a node with two inputs does not. `next_functions` has one pair for each input."""
     _order(answer, draw, lambda x, y: x.exp() * y.exp())
@@ -92,34 +86,21 @@ def follows_none(answer: Answer, draw: Draw) -> None:
     _order(answer, draw, lambda x, y: x.exp() * 2)
 
 
-@backward_order.case("a node used twice, h = x.exp(); h * h")
-def double_arrow(answer: Answer, draw: Draw) -> None:
-    _order(answer, draw, lambda x, y: (h := x.exp()) * h)
+add_case("a node used twice, h = x.exp(); h * h", lambda x, y: (h := x.exp()) * h)
+add_case("a diamond, h = x.exp(); h.sin() * h.cos()", lambda x, y: (h := x.exp()).sin() * h.cos())
+add_case(
+    "a short cut beside a long way, h = x.exp(); h.sin().cos() + h, in either order",
+    lambda x, y: (h := x.exp()).sin().cos() + h,
+    lambda x, y: (h := x.exp()) + h.sin().cos(),
+)
+add_case(
+    "a tangle of shared nodes, and a node with two outputs",
+    lambda x, y: torch.stack([(a := x * y), (b := a.sin() + y), (c := b.cos() * a).exp(), x, c + b]),
+    lambda x, y: (halves := torch.cat([x, y]).chunk(2))[0].exp() * halves[1],
+)
 
 
-@backward_order.case("a diamond, h = x.exp(); h.sin() * h.cos()")
-def diamond_of_nodes(answer: Answer, draw: Draw) -> None:
-    _order(answer, draw, lambda x, y: (h := x.exp()).sin() * h.cos())
-
-
-@backward_order.case("a short cut beside a long way, h = x.exp(); h.sin().cos() + h, in either order")
-def short_cut(answer: Answer, draw: Draw) -> None:
-    _order(
-        answer, draw, lambda x, y: (h := x.exp()).sin().cos() + h, lambda x, y: (h := x.exp()) + h.sin().cos()
-    )
-
-
-@backward_order.case("a tangle of shared nodes, and a node with two outputs")
-def tangle(answer: Answer, draw: Draw) -> None:
-    _order(
-        answer,
-        draw,
-        lambda x, y: torch.stack([(a := x * y), (b := a.sin() + y), (c := b.cos() * a).exp(), x, c + b]),
-        lambda x, y: (halves := torch.cat([x, y]).chunk(2))[0].exp() * halves[1],
-    )
-
-
-@backward_order.case(LADDER)
+@backward_order.case(LADDER_TITLE)
 def ladder_of_nodes(answer: Answer, draw: Draw) -> None:
     def walk_of(rungs: int) -> Callable[[], object]:
         output = ladder(draw(2).requires_grad_(), rungs)

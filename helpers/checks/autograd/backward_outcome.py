@@ -3,7 +3,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from helpers.checks.autograd.shared import Line, gradient_after
+from helpers.checks.autograd.predicted_lines import Line, gradient_after
 from helpers.grading import Prediction
 from helpers.reference import autograd as reference
 
@@ -20,7 +20,7 @@ backward_outcome = Prediction(
 )
 
 
-def _ends(key: str, true_slope: float, explanation: str) -> Callable[[Line], None]:
+def _predict(key: str, true_slope: float, explanation: str) -> Callable[[Line], None]:
     """`true_slope` is that at x = 1 of what the line computed."""
 
     def measure(line: Line) -> str:
@@ -32,7 +32,7 @@ def _ends(key: str, true_slope: float, explanation: str) -> Callable[[Line], Non
     return lambda line: backward_outcome.item(key, line.__name__, lambda: measure(line), explanation)
 
 
-@_ends(
+@_predict(
     "y = x.exp(); y += 1; y.backward()",
     math.e,
     "The slope of `exp` is `exp` itself. So which tensor does it save, and what does `+=` do to that?",
@@ -43,7 +43,7 @@ def saved_output(x: Tensor) -> None:
     y.backward()
 
 
-@_ends(
+@_predict(
     "y = x.exp(); y = y + 1; y.backward()",
     math.e,
     "`y = y + 1` reuses a name. Does it write to the tensor that had the name before?",
@@ -54,7 +54,7 @@ def name_reused(x: Tensor) -> None:
     y.backward()
 
 
-@_ends(
+@_predict(
     "y = x.sin(); y += 1; y.backward()",
     math.cos(1),
     "The slope of sin(x) is cos(x). Does that need the input or the output, and which is overwritten?",
@@ -65,7 +65,7 @@ def output_not_saved(x: Tensor) -> None:
     y.backward()
 
 
-@_ends(
+@_predict(
     "y = x + 1; z = y.log(); y *= 2; z.backward()",
     0.5,
     "`y *= 2` comes after `z` was computed, but before backward. What does the slope of log(y) need?",
@@ -77,7 +77,7 @@ def saved_input(x: Tensor) -> None:
     z.backward()
 
 
-@_ends(
+@_predict(
     "y = x + 1; z = y.exp(); y *= 2; z.backward()",
     math.e**2,
     "Only the nodes behind `z` will run, and `y *= 2` is not one of them. Has any of those saved `y`?",
@@ -89,7 +89,7 @@ def input_not_saved(x: Tensor) -> None:
     z.backward()
 
 
-@_ends(
+@_predict(
     "y = x.exp(); y.detach().view(1).zero_(); y.backward()",
     math.e,
     "`detach` and `view` both share the memory of `y`. Do they share its version counter too?",
@@ -100,7 +100,7 @@ def through_a_view(x: Tensor) -> None:
     y.backward()
 
 
-@_ends(
+@_predict(
     "y = x.exp(); y.detach().numpy().fill(0); y.backward()",
     math.e,
     "The array shares the memory of `y`. Does NumPy know about PyTorch's version counter?",
@@ -111,7 +111,7 @@ def through_numpy(x: Tensor) -> None:
     y.backward()
 
 
-@_ends(
+@_predict(
     "y = x.exp(); (y + 1).backward(); (y + 2).backward()",
     2 * math.e,
     "The two sums are different tensors, but their graphs share a node. What did the first call do to it?",

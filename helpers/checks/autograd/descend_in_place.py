@@ -73,9 +73,8 @@ def no_steps(answer: Answer, draw: Draw) -> object:
 
 
 @descend_in_place.slips(
-    never_moves="The caller's weights never change. An assignment such as `weight = weight - ...` only "
-    "gives a name to a new tensor. And a gradient that is cleared before the update moves "
-    "nothing.",
+    never_moves="The caller's weights never change. An assignment such as `weight = weight - ...` only gives "
+    "a name to a new tensor. And a gradient that is cleared before the update moves nothing.",
     never_clears="The gradients pile up: each step uses the sum of all the gradients so far.",
     zeroes_none="You call `zero_` on None. That is the `.grad` of a weight that has had no backward pass.",
     climbs="You step along the gradient, which is uphill.",

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from helpers.checks.autograd.shared import Line, gradient_after
+from helpers.checks.autograd.predicted_lines import Line, gradient_after
 from helpers.grading import Prediction
 from helpers.reference import autograd as reference
 
@@ -20,16 +20,18 @@ gradient_left = Prediction(
 )
 
 
-def _leaves(key: str, explanation: str) -> Callable[[Line], None]:
+def _predict(key: str, explanation: str) -> Callable[[Line], None]:
     return lambda line: gradient_left.item(key, line.__name__, lambda: gradient_after(line, 3), explanation)
 
 
-@_leaves("(x * x + x).backward()", "Three arrows lead to `x`. What does each bring, and how are they joined?")
+@_predict(
+    "(x * x + x).backward()", "Three arrows lead to `x`. What does each bring, and how are they joined?"
+)
 def several_paths(x: Tensor) -> None:
     (x * x + x).backward()
 
 
-@_leaves(
+@_predict(
     "(x * x.detach() * x).backward()",
     "A detached factor still counts in the product, but as a constant: no gradient flows through it.",
 )
@@ -37,7 +39,7 @@ def detached_factor(x: Tensor) -> None:
     (x * x.detach() * x).backward()
 
 
-@_leaves(
+@_predict(
     "(x.item() * x + x).backward()",
     "`.item()` gives a Python number, and autograd cannot know where that came from.",
 )
@@ -45,7 +47,7 @@ def item_as_factor(x: Tensor) -> None:
     (x.item() * x + x).backward()
 
 
-@_leaves(
+@_predict(
     "max(x * x, 5 * x).backward()",
     "Python's `max` hands back one of its two arguments. Which has the larger value, and what is its graph?",
 )
@@ -53,7 +55,7 @@ def python_branch(x: Tensor) -> None:
     max(x * x, 5 * x).backward()
 
 
-@_leaves(
+@_predict(
     "y = x + x; y.backward(); y.backward()",
     "An addition saves nothing, so it can be run twice. What does the second call do to `.grad`?",
 )
@@ -63,7 +65,7 @@ def two_calls(x: Tensor) -> None:
     y.backward()
 
 
-@_leaves(
+@_predict(
     "y = 2 * x; (y * y).backward(retain_graph=True); y.backward()",
     "Work out each call alone, starting from a gradient of 1. Then think what `x.grad` does with the two.",
 )
@@ -73,7 +75,7 @@ def shared_part(x: Tensor) -> None:
     y.backward()
 
 
-@_leaves(
+@_predict(
     "y = x * x; torch.autograd.grad(y, x, retain_graph=True); y.backward()",
     "Both calls compute the slope. Where does each of them put it?",
 )
@@ -83,7 +85,7 @@ def returned_not_stored(x: Tensor) -> None:
     y.backward()
 
 
-@_leaves(
+@_predict(
     "y = x * x; x.data.fill_(5); y.backward()",
     "The product saved `x` itself, and no copy. What does backward find there, and does it notice?",
 )

@@ -4,9 +4,9 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any
 
-from helpers.checks.autograd.shared import (
+from helpers.checks.autograd.deep_graphs import (
     CHAIN_LENGTH,
-    LADDER,
+    LADDER_TITLE,
     ladder,
     require_one_visit,
     without_deep_recursion,
@@ -39,9 +39,8 @@ def _slopes(answer: Answer, formula: Callable[..., Any], **values: float) -> dic
         try:
             result = formula(*leaves.values())
         except AttributeError as error:
-            message = (
-                f"You use a Python {type(error.obj).__name__} as if it were a Scalar. Wrap it in one first."
-            )
+            kind = type(error.obj).__name__
+            message = f"You use a Python {kind} as if it were a Scalar. Wrap it in one first."
             require(not isinstance(error.obj, int | float), "number_not_wrapped", message, str(error))
             raise
         message = f"An operation returns {type(result).__name__}, where it should return a new Scalar."
@@ -55,19 +54,14 @@ def _slopes(answer: Answer, formula: Callable[..., Any], **values: float) -> dic
     return {f"at {at}": {"the value": value, **grads}}
 
 
-@Scalar.case("a sum, x + y")
-def addition(answer: Answer, draw: Draw) -> object:
-    return _slopes(answer, lambda x, y: x + y, x=0.7, y=-1.3)
+@Scalar.cases_run_by
+def add_case(answer: Answer, draw: Draw, formula: Callable[..., Any], **values: float) -> object:
+    return _slopes(answer, formula, **values)
 
 
-@Scalar.case("a product, x * y")
-def product(answer: Answer, draw: Draw) -> object:
-    return _slopes(answer, lambda x, y: x * y, x=0.7, y=-1.3)
-
-
-@Scalar.case("a difference, x - y")
-def difference(answer: Answer, draw: Draw) -> object:
-    return _slopes(answer, lambda x, y: x - y, x=0.7, y=-1.3)
+add_case("a sum, x + y", lambda x, y: x + y, x=0.7, y=-1.3)
+product = add_case("a product, x * y", lambda x, y: x * y, x=0.7, y=-1.3)
+add_case("a difference, x - y", lambda x, y: x - y, x=0.7, y=-1.3)
 
 
 @Scalar.case("a power, x ** 3")
@@ -81,9 +75,7 @@ def inverse_root(answer: Answer, draw: Draw) -> object:
     return _slopes(answer, lambda x: x**-0.5, x=0.7)
 
 
-@Scalar.case("the bend, x.tanh()")
-def squashed(answer: Answer, draw: Draw) -> object:
-    return _slopes(answer, lambda x: x.tanh(), x=0.7)
+plain_tanh = add_case("the bend, x.tanh()", lambda x: x.tanh(), x=0.7)
 
 
 @Scalar.edge_case("powers at x = 0, x ** 3, x ** 0 and x ** 1", control=cube, explains_crash=True)
@@ -99,19 +91,18 @@ def zero_factor(answer: Answer, draw: Draw) -> object:
     return _slopes(answer, lambda x, y: x * y, x=0.0, y=-1.3)
 
 
-@Scalar.edge_case("the bend at x = ±800", control=squashed, explains_crash=True)
+@Scalar.edge_case("the bend at x = ±800", control=plain_tanh, explains_crash=True)
 def large_input(answer: Answer, draw: Draw) -> object:
     """`tanh` goes wrong for a large input. `math.exp` and `math.cosh` overflow; `math.tanh` copes."""
     return _slopes(answer, lambda x: x.tanh(), x=800.0) | _slopes(answer, lambda x: x.tanh(), x=-800.0)
 
 
-@Scalar.edge_case("a chain, ((x * y + z).tanh() ** 2 - w).tanh()", control=squashed)
+@Scalar.edge_case("a chain, ((x * y + z).tanh() ** 2 - w).tanh()", control=plain_tanh)
 def chained(answer: Answer, draw: Draw) -> object:
     """Each operation is right alone, but a chain of them is not. Each must multiply its own slope by the
     gradient that arrives from above, and so must run after the one above."""
-    return _slopes(
-        answer, lambda x, y, z, w: ((x * y + z).tanh() ** 2 - w).tanh(), x=0.7, y=-1.3, z=0.4, w=0.9
-    )
+    values = {"x": 0.7, "y": -1.3, "z": 0.4, "w": 0.9}
+    return _slopes(answer, lambda x, y, z, w: ((x * y + z).tanh() ** 2 - w).tanh(), **values)
 
 
 @Scalar.edge_case(
@@ -133,18 +124,11 @@ def number_on_left(answer: Answer, draw: Draw) -> object:
 def neutral_numbers(answer: Answer, draw: Draw) -> object:
     with answer.running():
         x = answer.function(0.7)
-        results = {
-            "0 + x": 0 + x,
-            "x + 0": x + 0,
-            "x - 0": x - 0,
-            "1 * x": 1 * x,
-            "x * 1": x * 1,
-            "x ** 1": x**1,
-        }
+        results = {"0 + x": 0 + x, "x + 0": x + 0, "x - 0": x - 0}
+        results |= {"1 * x": 1 * x, "x * 1": x * 1, "x ** 1": x**1}
     for formula, result in results.items():
-        require(
-            result is not x, "not_new", f"`{formula}` gives `x` itself. Each operation returns a new Scalar."
-        )
+        message = f"`{formula}` gives `x` itself. Each operation returns a new Scalar."
+        require(result is not x, "not_new", message)
     return {}
 
 
@@ -216,7 +200,7 @@ def output_is_a_leaf(answer: Answer, draw: Draw) -> object:
     return _two_calls(answer, lambda x: x, lambda x, h: h)
 
 
-@Scalar.case(LADDER)
+@Scalar.case(LADDER_TITLE)
 def ladder_of_scalars(answer: Answer, draw: Draw) -> object:
     require_one_visit(answer, lambda rungs: lambda: ladder(answer.function(0.7), rungs).backward())
     return _slopes(answer, lambda x: ladder(x, 8), x=0.7)
@@ -252,10 +236,8 @@ def training(answer: Answer, draw: Draw) -> object:
                 weight.value -= 0.1 * weight.grad
                 weight.grad = 0.0
             losses.append(float(loss.value))
-    answer.report(
-        "loss in the last case, which trains a net",
-        f"{losses[0]:.3f} at first, and {losses[-1]:.3f} at step 30",
-    )
+    progress = f"{losses[0]:.3f} at first, and {losses[-1]:.3f} at step 30"
+    answer.report("loss in the last case, which trains a net", progress)
     return {"the loss, step by step": losses}
 
 
@@ -303,9 +285,8 @@ class SlippedScalar:
         if n == 0:
             return SlippedScalar(self.slip, 1.0, (self, 0))
         slopes = {"exponent_not_lowered": n * self.value**n, "exponent_not_a_factor": self.value ** (n - 1)}
-        return SlippedScalar(
-            self.slip, self.value**n, (self, slopes.get(self.slip, n * self.value ** (n - 1)))
-        )
+        slope = slopes.get(self.slip, n * self.value ** (n - 1))
+        return SlippedScalar(self.slip, self.value**n, (self, slope))
 
     def tanh(self) -> Any:
         result = math.tanh(self.value)

@@ -71,9 +71,8 @@ def precise_rows(answer: Answer, draw: Draw) -> None:
     "needs one entry for each number that it moves.",
     averages_uses="You average over the uses of a row. They add up.",
     counts_uses="You count how often each row is used, and leave out `grad_out`.",
-    all_zeros="Your result is all zeros, so no gradient reaches the table. Without a final `_`, "
-    "`index_add` returns a new tensor. And `grad_table[ids]` is a copy, so a method that writes "
-    "to it changes nothing.",
+    all_zeros="Your result is all zeros, so no gradient reaches the table. Without a final `_`, `index_add` "
+    "returns a new tensor. And `grad_table[ids]` is a copy, so a method that writes to it changes nothing.",
 )
 def slipped_lookup(slip: str, grad_out: Tensor, ids: Tensor, rows: int) -> Tensor:
     uses = F.one_hot(ids.flatten(), rows).T.to(grad_out.dtype)

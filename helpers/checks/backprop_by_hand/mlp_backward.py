@@ -49,15 +49,14 @@ def _compare(
 ) -> dict[str, Tensor]:
     """The answer's results as far as the first wrong one, and the true ones after it.
 
-    So a twin that makes the same first mistake matches, whatever else the answer gets wrong.
+    So a known mistake that goes wrong first in the same way matches, whatever else the answer gets wrong.
     """
     loss, gradients = answer(x, targets, *weights)
     true_loss, truth = _by_autograd(x, targets, weights)
     seen = {"the loss": true_loss} | {f"for {name}": gradient for name, gradient in truth.items()}
     if first_difference(true_loss, loss):
-        answer.suspect(
-            "wrong_loss", f"The loss is wrong already, so look at the forward pass. {hint}".strip()
-        )
+        message = f"The loss is wrong already, so look at the forward pass. {hint}"
+        answer.suspect("wrong_loss", message.strip())
         return seen | {"the loss": loss}
     right = ["the loss"]
     for name, expected in truth.items():
@@ -118,17 +117,14 @@ def large_logits(answer: Answer, draw: Draw) -> object:
 
 @mlp_backward.case("samples whose logits are hundreds apart")
 def distant_logits(answer: Answer, draw: Draw) -> object:
-    x, w2 = (
-        torch.tensor([[901.0, 1], [1, 901], [1, 2]]),
-        torch.tensor([[1.0, -1], [0.5, -0.5], [0.25, -0.25]]),
-    )
+    x = torch.tensor([[901.0, 1], [1, 901], [1, 2]])
+    w2 = torch.tensor([[1.0, -1], [0.5, -0.5], [0.25, -0.25]])
     hint = (
         "One sample's logits go up to 900, and another's are all below -200. `exp` overflows or underflows "
         "there, where `softmax` and `F.cross_entropy` cope."
     )
-    return _compare(
-        answer, x, torch.tensor([2, 0, 1]), [torch.eye(2), torch.zeros(2), w2, torch.zeros(3)], hint
-    )
+    weights = [torch.eye(2), torch.zeros(2), w2, torch.zeros(3)]
+    return _compare(answer, x, torch.tensor([2, 0, 1]), weights, hint)
 
 
 @mlp_backward.case("training on a spiral, in float64", tolerance=1e-5)
@@ -146,12 +142,10 @@ def trained(answer: Answer, draw: Draw) -> object:
     w1, b1, w2, b2 = weights
     accuracy = (F.linear(F.linear(x, w1, b1).relu(), w2, b2).argmax(1) == labels).double().mean()
     answer.report("accuracy in the last case, after 200 steps with your gradients", f"{accuracy:.0%}")
-    require(
-        accuracy > 0.85, "does_not_train", "The first step is right, but 200 steps do not learn the spiral."
-    )
-    return _compare(
-        answer, x, labels, weights, "It was right before training, but not for the trained weights."
-    )
+    message = "The first step is right, but 200 steps do not learn the spiral."
+    require(accuracy > 0.85, "does_not_train", message)
+    hint = "It was right before training, but not for the trained weights."
+    return _compare(answer, x, labels, weights, hint)
 
 
 @mlp_backward.slips(
@@ -188,15 +182,13 @@ def slipped_mlp(
     h = z if slip == "no_relu" else z.relu()
     logits = h @ w2.T + b2
     loss = F.cross_entropy(logits, targets, reduction="sum" if slip == "summed_loss" else "mean")
-    probabilities = {"no_softmax": logits, "softmax_over_batch": logits.softmax(0)}.get(
-        slip, logits.softmax(1)
-    )
+    wrong_probabilities = {"no_softmax": logits, "softmax_over_batch": logits.softmax(0)}
+    probabilities = wrong_probabilities.get(slip, logits.softmax(1))
     divisor = {"not_divided": 1, "divided_by_elements": logits.numel(), "target_minus_probability": -len(x)}
     for_logits = (probabilities - F.one_hot(targets, len(b2))) / divisor.get(slip, len(x))
     for_h = for_logits @ w2
-    for_z = {"no_mask": for_h, "relu_of_gradient": for_h.relu(), "scaled_by_h": for_h * h}.get(
-        slip, for_h * (z > 0)
-    )
+    wrong_for_z = {"no_mask": for_h, "relu_of_gradient": for_h.relu(), "scaled_by_h": for_h * h}
+    for_z = wrong_for_z.get(slip, for_h * (z > 0))
     return loss, {
         "logits": for_logits,
         "w2": for_logits.T @ {"w2_from_z": z, "w2_divided_again": h / len(x)}.get(slip, h),

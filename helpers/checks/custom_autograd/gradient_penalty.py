@@ -3,7 +3,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from helpers.checks.custom_autograd.shared import require_batch
+from helpers.checks.custom_autograd.batch_axis import require_batch
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import custom_autograd as reference
 
@@ -15,21 +15,21 @@ gradient_penalty = Exercise(
         "No sample affects another's score, so one call gives every sample's gradient. It needs an input "
         "that requires grad and is not the caller's tensor, and it has to record what it does.",
         "Detach `x` and mark the result. Take `torch.autograd.grad` of the summed scores, with "
-        "`create_graph=True`. Flatten all but the batch axis, and take the `norm` of each row, "
-        "which copes with 0 where `sqrt` does not.",
+        "`create_graph=True`. Flatten all but the batch axis, and take the `norm` of each row, which copes "
+        "with 0 where `sqrt` does not.",
     ],
 )
 
 
 def _penalised(
-    answer: Answer, draw: Draw, x: Tensor, bend: Callable[[Tensor], Tensor] = torch.tanh, turns: bool = False
+    answer: Answer, draw: Draw, x: Tensor, activation: Callable[..., Tensor] = torch.tanh, swap: bool = False
 ) -> object:
     first, second = (0.7 * draw(x[0].numel(), 5)).requires_grad_(), draw(5).requires_grad_()
     before, marked = x.detach().clone(), x.requires_grad
 
     def critic(batch: Tensor) -> Tensor:
         require_batch(batch, x, "The critic")
-        return bend((batch.mT if turns else batch).flatten(1) @ first) @ second
+        return activation((batch.mT if swap else batch).flatten(1) @ first) @ second
 
     # Not `answer(...)`, whose words for a result with no graph would not mention `create_graph`.
     penalty = answer.run(answer.function, critic, x)
@@ -46,10 +46,8 @@ def _penalised(
     require(x.requires_grad == marked, "marks_input", message)
     require(torch.equal(x, before), "changed_input", "Your answer changes the caller's `x` in place.")
     gradients = answer.run(torch.autograd.grad, penalty, (first, second), materialize_grads=True)
-    return {
-        "the penalty": penalty,
-        "its gradient for the critic's weights": torch.cat([*gradients[0], gradients[1]]),
-    }
+    for_weights = torch.cat([*gradients[0], gradients[1]])
+    return {"the penalty": penalty, "its gradient for the critic's weights": for_weights}
 
 
 @gradient_penalty.case("4 samples of 3 numbers, which require grad", tolerance=1e-4)
@@ -86,7 +84,7 @@ def images(answer: Answer, draw: Draw) -> object:
 )
 def strided_slopes(answer: Answer, draw: Draw) -> object:
     """It goes wrong when the gradient is not contiguous. `view` cannot handle every layout; `flatten` can."""
-    return _penalised(answer, draw, 0.3 * draw(4, 3, 5), turns=True)
+    return _penalised(answer, draw, 0.3 * draw(4, 3, 5), swap=True)
 
 
 @gradient_penalty.edge_case(

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from helpers.checks.custom_autograd.shared import (
+from helpers.checks.custom_autograd.elementwise_cases import add_elementwise_cases
+from helpers.checks.custom_autograd.functions import (
     OWN_BACKWARD,
-    add_elementwise_cases,
-    add_twins,
+    add_mistakes,
     apply,
-    both_ways,
     saved_by,
+    value_and_grad,
 )
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import custom_autograd as reference
@@ -32,7 +32,7 @@ _relu_gradient = add_elementwise_cases(LeanReLU)
 def at_zero(answer: Answer, draw: Draw) -> object:
     """It goes wrong at an input of 0, or very close to it. The slope is 0 at exactly 0, and 1 at any input
     above that."""
-    return both_ways(answer, torch.tensor([0.0, 1e-9, -1e-9]), draw(3))
+    return value_and_grad(answer, torch.tensor([0.0, 1e-9, -1e-9]), draw(3))
 
 
 @LeanReLU.case("what is saved")
@@ -47,11 +47,8 @@ def _slipped_relu(slip: str) -> type:
     class Slipped(Function):
         @staticmethod
         def forward(ctx: Any, x: Tensor) -> Tensor:
-            ctx.save_for_backward(
-                {"slope_one_at_zero": x >= 0, "mask_inverted": x <= 0, "times_output": x.relu()}.get(
-                    slip, x > 0
-                )
-            )
+            masks = {"slope_one_at_zero": x >= 0, "mask_inverted": x <= 0, "times_output": x.relu()}
+            ctx.save_for_backward(masks.get(slip, x > 0))
             return x.relu()
 
         @staticmethod
@@ -67,7 +64,7 @@ def _slipped_relu(slip: str) -> type:
     return Slipped
 
 
-add_twins(
+add_mistakes(
     LeanReLU,
     _slipped_relu,
     slope_one_at_zero="At exactly 0 you let the gradient through. PyTorch's slope there is 0.",

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from helpers.checks.custom_autograd.shared import (
+from helpers.checks.custom_autograd.elementwise_cases import add_elementwise_cases
+from helpers.checks.custom_autograd.functions import (
     OWN_BACKWARD,
-    add_elementwise_cases,
-    add_twins,
+    add_mistakes,
     apply,
-    back,
-    both_ways,
+    backprop,
     saved_by,
+    value_and_grad,
 )
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import shares_storage
@@ -34,7 +34,7 @@ add_elementwise_cases(LeanSigmoid)
 
 @LeanSigmoid.case("inputs of ±200")
 def saturated(answer: Answer, draw: Draw) -> object:
-    seen = both_ways(answer, torch.tensor([-200.0, 200.0, 0.0]), draw(3))
+    seen = value_and_grad(answer, torch.tensor([-200.0, 200.0, 0.0]), draw(3))
     for which, tensor in zip(("forward", "backward"), seen.values(), strict=True):
         message = f"Your {which} gives NaN for a large input, as inf / inf, 0 / 0 and 0 × inf all do."
         require(not tensor.isnan().any(), "overflows", message, f"yours {brief(tensor)}")
@@ -57,13 +57,13 @@ def second_derivative(answer: Answer, draw: Draw) -> object:
     """The gradient is right, but its own gradient is not. With `create_graph=True`, autograd records your
     backward, and every factor in it must stay in the graph."""
     x = draw(4).requires_grad_()
-    slopes = back(answer, apply(answer, x), x, draw(4), create_graph=True)
+    slopes = backprop(answer, apply(answer, x), x, draw(4), create_graph=True)
     message = (
         "Your gradient has no graph, even with `create_graph=True`. Save the very tensor that you return, "
         "and do not detach it or switch recording off in backward."
     )
     require(slopes.requires_grad, "no_second_derivative", message)
-    return {"the second derivative": back(answer, slopes, x, draw(4))}
+    return {"the second derivative": backprop(answer, slopes, x, draw(4))}
 
 
 def _slipped_sigmoid(slip: str) -> type:
@@ -85,7 +85,7 @@ def _slipped_sigmoid(slip: str) -> type:
     return Slipped
 
 
-add_twins(
+add_mistakes(
     LeanSigmoid,
     _slipped_sigmoid,
     mirrored="Your forward pass falls where the sigmoid rises. The exponent is -x.",

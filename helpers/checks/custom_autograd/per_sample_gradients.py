@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from helpers.checks.custom_autograd.shared import require_batch
+from helpers.checks.custom_autograd.batch_axis import require_batch
 from helpers.checks.how import require_no_loop
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import custom_autograd as reference
@@ -32,7 +32,9 @@ def image_loss(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
     return F.cross_entropy((x.flatten(start_dim=1) @ weights["first"]).tanh() @ weights["second"], y)
 
 
-def _each(answer: Answer, loss_fn: Callable[..., Tensor], weights: Weights, x: Tensor, y: Tensor) -> Weights:
+def _gradients(
+    answer: Answer, loss_fn: Callable[..., Tensor], weights: Weights, x: Tensor, y: Tensor
+) -> Weights:
     def states() -> list[object]:
         return [(w.requires_grad, None if w.grad is None else w.grad.tolist()) for w in weights.values()]
 
@@ -64,7 +66,7 @@ def _regression(draw: Draw, batch: int, features: int = 3) -> tuple[Any, ...]:
 
 @per_sample_gradients.case("a regression")
 def regression(answer: Answer, draw: Draw) -> object:
-    return _each(answer, *_regression(draw, 5))
+    return _gradients(answer, *_regression(draw, 5))
 
 
 @per_sample_gradients.edge_case(
@@ -74,7 +76,7 @@ def classifier(answer: Answer, draw: Draw) -> object:
     """A regression works, but not a classifier. Its samples have two axes, each target is a single class
     number, and its weights have other names."""
     weights = {"first": draw(6, 7) / 3, "second": draw(7, 4)}
-    return _each(answer, image_loss, weights, draw(5, 2, 3), draw.integers(4, 5))
+    return _gradients(answer, image_loss, weights, draw(5, 2, 3), draw.integers(4, 5))
 
 
 @per_sample_gradients.edge_case(
@@ -83,7 +85,8 @@ def classifier(answer: Answer, draw: Draw) -> object:
 def single_sample(answer: Answer, draw: Draw) -> object:
     """A batch of one goes wrong, or weights that require grad do."""
     loss_fn, weights, x, y = _regression(draw, 1)
-    return _each(answer, loss_fn, {name: weight.requires_grad_() for name, weight in weights.items()}, x, y)
+    weights = {name: weight.requires_grad_() for name, weight in weights.items()}
+    return _gradients(answer, loss_fn, weights, x, y)
 
 
 @per_sample_gradients.edge_case(
@@ -96,7 +99,7 @@ def old_gradient(answer: Answer, draw: Draw) -> object:
     and an old gradient is no part of it."""
     loss_fn, weights, x, y = _regression(draw, 4)
     weights["w"].requires_grad_().grad = draw(3, 2)
-    return _each(answer, loss_fn, weights, x, y)
+    return _gradients(answer, loss_fn, weights, x, y)
 
 
 @per_sample_gradients.case("3 samples, and then 40")

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from helpers.checks.custom_autograd.shared import back
+from helpers.checks.custom_autograd.functions import backprop
 from helpers.grading import Answer, Draw, Exercise
 from helpers.grading.values.formatting import brief
 from helpers.reference import custom_autograd as reference
@@ -24,7 +24,7 @@ straight_through_round = Exercise(
 
 def _rounded(answer: Answer, x: Tensor, grad_out: Tensor) -> dict[str, Tensor]:
     out = answer(x.requires_grad_())
-    return {"the result": out, f"the gradient, given {brief(grad_out)}": back(answer, out, x, grad_out)}
+    return {"the result": out, f"the gradient, given {brief(grad_out)}": backprop(answer, out, x, grad_out)}
 
 
 @straight_through_round.case("values that are far from a tie", tolerance=0.0)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from helpers.checks.custom_autograd.shared import OWN_BACKWARD, add_twins, apply, back, saved_by
+from helpers.checks.custom_autograd.functions import OWN_BACKWARD, add_mistakes, apply, backprop, saved_by
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import custom_autograd as reference
 
@@ -21,11 +21,15 @@ TanhGate = Exercise(
 )
 
 
-def _gated(answer: Answer, draw: Draw, grad_out: Tensor, sharpness: float) -> dict[str, Tensor]:
-    x, gate = (draw(*grad_out.shape, dtype=grad_out.dtype).requires_grad_() for _ in range(2))
-    out = apply(answer, x, gate, sharpness)
-    for_x = back(answer, out, x, grad_out, retain_graph=True)
-    return {"the result": out, "for x": for_x, "for gate": back(answer, out, gate, grad_out)}
+def _observe(answer: Answer, x: Tensor, gate: Tensor, sharpness: float, grad_out: Tensor) -> object:
+    out = apply(answer, x.requires_grad_(), gate.requires_grad_(), sharpness)
+    for_x = backprop(answer, out, x, grad_out, retain_graph=True)
+    return {"the result": out, "for x": for_x, "for gate": backprop(answer, out, gate, grad_out)}
+
+
+def _gated(answer: Answer, draw: Draw, grad_out: Tensor, sharpness: float) -> object:
+    x, gate = (draw(*grad_out.shape, dtype=grad_out.dtype) for _ in range(2))
+    return _observe(answer, x, gate, sharpness, grad_out)
 
 
 @TanhGate.case("the author's test")
@@ -55,17 +59,15 @@ def gated_matrix(answer: Answer, draw: Draw) -> object:
 def one_input(answer: Answer, draw: Draw) -> object:
     """It goes wrong when only one input needs a gradient. Return one entry for each input, in order."""
     fixed, free = draw(4), draw(4).requires_grad_()
-    return [back(answer, apply(answer, *pair, 1.5), free, draw(4)) for pair in [(free, fixed), (fixed, free)]]
+    pairs = [(free, fixed), (fixed, free)]
+    return [backprop(answer, apply(answer, *pair, 1.5), free, draw(4)) for pair in pairs]
 
 
 @TanhGate.edge_case("zeros, and a gate that is wide open", control=lacks_sharpness)
 def extreme_gates(answer: Answer, draw: Draw) -> object:
     """It goes wrong where `x` or `gate` is 0, or where `gate` is ±200. Both slopes exist there."""
-    x = torch.tensor([0.0, 1.5, -0.5, 2.0], requires_grad=True)
-    gate = torch.tensor([0.7, 0.0, 200.0, -200.0], requires_grad=True)
-    out, grad_out = apply(answer, x, gate, 1.5), draw(4)
-    for_x = back(answer, out, x, grad_out, retain_graph=True)
-    return {"the result": out, "for x": for_x, "for gate": back(answer, out, gate, grad_out)}
+    x, gate = torch.tensor([0.0, 1.5, -0.5, 2.0]), torch.tensor([0.7, 0.0, 200.0, -200.0])
+    return _observe(answer, x, gate, 1.5, draw(4))
 
 
 @TanhGate.edge_case("two forward passes before any backward", control=lacks_sharpness)
@@ -74,7 +76,7 @@ def shared_between_gates(answer: Answer, draw: Draw) -> object:
     a `ctx` of its own for what it keeps."""
     gate = draw(4).requires_grad_()
     first, _ = apply(answer, draw(4), gate, 1.5), apply(answer, draw(4), -gate, 0.5)
-    return {"the first call's gradient for gate": back(answer, first, gate, draw(4))}
+    return {"the first call's gradient for gate": backprop(answer, first, gate, draw(4))}
 
 
 @TanhGate.case("what is saved")
@@ -99,7 +101,7 @@ def _slipped_gate(slip: str) -> type:
     return Slipped
 
 
-add_twins(
+add_mistakes(
     TanhGate,
     _slipped_gate,
     swapped="The two gradients are swapped. They go in the order of the inputs of `forward`.",

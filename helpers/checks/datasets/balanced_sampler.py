@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from helpers.checks.datasets.shared import GLOBAL
+from helpers.checks.datasets.seeding import require_seeded
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.values.formatting import as_code
 from helpers.reference import datasets as reference
@@ -17,8 +17,8 @@ BalancedSampler = Exercise(
     reference.BalancedSampler,
     compared=False,
     hints=[
-        "Solve it for one class first: given its indices, how do you pick `per_class` of "
-        "them with no repeats?",
+        "Solve it for one class first: given its indices, how do you pick `per_class` of them with no "
+        "repeats?",
         "Shuffle a class's indices, and read them off, starting over when you run out. Whatever is random "
         "has to happen in `__iter__`, which runs once for each epoch.",
         "Keep the indices of each value in `labels.unique()`. In `__iter__`, permute each class, and take "
@@ -41,9 +41,8 @@ def _epoch(answer: Answer, sampler: Any, labels: list[int]) -> list[int]:
             f"You yield {as_code(index)}. A sampler yields Python ints, one by one: `.tolist()` makes them."
         )
         require(isinstance(index, int), "not_ints", message)
-        require(
-            0 <= index < len(labels), "out_of_range", f"You yield {index}, which is no index of a sample."
-        )
+        message = f"You yield {index}, which is no index of a sample."
+        require(0 <= index < len(labels), "out_of_range", message)
     return indices
 
 
@@ -123,11 +122,8 @@ def small_classes(answer: Answer, draw: Draw) -> None:
     message = "In a small class, the same samples always get the extra use. Choose them anew in each epoch."
     require(len(favoured) > 1, "same_samples", message)
     length = answer.run(len, sampler)
-    require(
-        length == 24,
-        "repeats_not_counted",
-        f"`len` gives {length}, but an epoch has 24 indices, repeats included.",
-    )
+    message = f"`len` gives {length}, but an epoch has 24 indices, repeats included."
+    require(length == 24, "repeats_not_counted", message)
 
 
 EXACT = "It goes wrong for a class of exactly `per_class` samples. Each of them comes once."
@@ -174,6 +170,4 @@ def label_gaps(answer: Answer, draw: Draw) -> None:
 def seeded(answer: Answer, draw: Draw) -> None:
     samplers = [_sampler(answer, MIXED, 6, seed) for seed in (1, 1, 2)]
     first, again, other = ([_epoch(answer, sampler, MIXED) for _ in range(2)] for sampler in samplers)
-    require(not answer.used_global_generator, "global_generator", GLOBAL)
-    message = "Generators with equal seeds must give equal epochs, and with different seeds different ones."
-    require(first == again != other, "ignores_generator", message)
+    require_seeded(answer, first, again, other)

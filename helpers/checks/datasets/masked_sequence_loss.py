@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from helpers.checks.losses.gradients import gradient_of_loss
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import datasets as reference
 
@@ -29,20 +30,19 @@ def _sequences(draw: Draw, lengths: list[int], longest: int, padding: int = 0) -
     return [2 * draw(len(lengths), longest, CLASSES), targets, sizes]
 
 
-@masked_sequence_loss.case("no padding, and as many positions as classes")
-def square(answer: Answer, draw: Draw) -> None:
-    answer(*_sequences(draw, [CLASSES, CLASSES], CLASSES))
+def _loss(answer: Answer, draw: Draw, lengths: list[int], longest: int, padding: int = 0) -> None:
+    answer(*_sequences(draw, lengths, longest, padding))
 
 
-@masked_sequence_loss.case("no padding")
-def unpadded(answer: Answer, draw: Draw) -> None:
-    answer(*_sequences(draw, [4, 4, 4], 4))
+add_case = masked_sequence_loss.cases_run_by(_loss)
+add_case("no padding, and as many positions as classes", [CLASSES, CLASSES], CLASSES)
+unpadded = add_case("no padding", [4, 4, 4], 4)
 
 
 @masked_sequence_loss.edge_case("padding", control=unpadded, explains_crash=True)
 def padded(answer: Answer, draw: Draw) -> None:
     """It works with no padding, but not with some."""
-    answer(*_sequences(draw, [2, 5, 1], 5))
+    _loss(answer, draw, [2, 5, 1], 5)
 
 
 @masked_sequence_loss.edge_case("0 is a real target too", control=padded)
@@ -58,14 +58,14 @@ def any_padding(answer: Answer, draw: Draw) -> None:
     """It works when the padding's targets are 0, but not with other values there. They may be any int, and
     `F.cross_entropy` raises for most ints that are not classes."""
     for padding in (3, -1, 99, -100):
-        answer(*_sequences(draw, [2, 5, 1], 5, padding))
+        _loss(answer, draw, [2, 5, 1], 5, padding)
 
 
 @masked_sequence_loss.edge_case("every sequence is padded", control=padded, explains_crash=True)
 def extra_padding(answer: Answer, draw: Draw) -> None:
     """It works when one sequence fills its row, but not when every row has padding. The tensors may be wider
     than the largest of `lengths`."""
-    answer(*_sequences(draw, [2, 3, 1], 7))
+    _loss(answer, draw, [2, 3, 1], 7)
 
 
 @masked_sequence_loss.edge_case(
@@ -73,8 +73,8 @@ def extra_padding(answer: Answer, draw: Draw) -> None:
 )
 def tiny(answer: Answer, draw: Draw) -> None:
     """An empty sequence, or a batch of one, goes wrong."""
-    answer(*_sequences(draw, [0, 4, 1], 4))
-    answer(*_sequences(draw, [1], 1))
+    _loss(answer, draw, [0, 4, 1], 4)
+    _loss(answer, draw, [1], 1)
 
 
 @masked_sequence_loss.edge_case("large logits", control=padded, tolerance=1e-4)
@@ -89,10 +89,7 @@ def large_logits(answer: Answer, draw: Draw) -> None:
 def wrong_gradient(answer: Answer, draw: Draw) -> object:
     """The loss is right, but its gradient is not. It should reach every real position, and be zero at the
     padding."""
-    logits, targets, lengths = _sequences(draw, [2, 5, 1], 5)
-    return {
-        "gradient of the logits": answer.gradient(answer(logits.requires_grad_(), targets, lengths), logits)
-    }
+    return gradient_of_loss(answer, *_sequences(draw, [2, 5, 1], 5))
 
 
 @masked_sequence_loss.slips(
@@ -111,12 +108,10 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
     per_position="You divide by the width of a row. Divide by the number of real positions in the batch.",
 )
 def slipped_loss(slip: str, logits: Tensor, targets: Tensor, lengths: Tensor) -> Any:
-    real = torch.arange(targets.shape[1]) < lengths[:, None] + (slip == "one_too_many") - int(
-        slip == "one_too_few"
-    )
-    real = {"no_mask": torch.ones_like(real), "mask_from_targets": targets != 0, "inverted_mask": ~real}.get(
-        slip, real
-    )
+    ends = lengths[:, None] + {"one_too_many": 1, "one_too_few": -1}.get(slip, 0)
+    real = torch.arange(targets.shape[1]) < ends
+    masks = {"no_mask": torch.ones_like(real), "mask_from_targets": targets != 0, "inverted_mask": ~real}
+    real = masks.get(slip, real)
     scores = {"classes_on_axis_one": logits, "reshaped": logits.reshape(logits.mT.shape)}.get(slip, logits.mT)
     scores = scores.softmax(1) if slip == "softmax_first" else scores
     each = F.cross_entropy(scores, targets.where(real, -100), reduction="none")

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from helpers.checks.datasets.shared import GLOBAL
+from helpers.checks.datasets.seeding import require_seeded
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import datasets as reference
 
@@ -23,8 +23,8 @@ MiniLoader = Exercise(
         "If `__iter__` is a generator function, each `for` loop gets its own local variables, and nothing "
         "runs until a batch is asked for. Keep the order there, and not on `self`.",
         "`__len__` rounds up or down. In `__iter__`, make a list of indices, shuffled or not. For each of "
-        "`len(self)` batches, slice it, fetch those samples into a list, and yield what "
-        "`collate_fn` makes of it.",
+        "`len(self)` batches, slice it, fetch those samples into a list, and yield what `collate_fn` makes "
+        "of it.",
     ],
 )
 
@@ -60,23 +60,18 @@ def _joined(batches: list[list[int]]) -> list[int]:
     return [sample for batch in batches for sample in batch]
 
 
-def _in_order(answer: Answer, size: int, batch_size: int, **options: bool) -> dict[str, Any]:
+def _in_order(answer: Answer, size: int, batch_size: int, **options: Any) -> dict[str, Any]:
     return {"the batches": str(_epoch(answer, answer(_Numbers(size), batch_size, **options)))}
 
 
 @MiniLoader.case("the number of batches")
 def length(answer: Answer, draw: Draw) -> object:
     """It comes first, since many answers loop over `range(len(self))`, and crash if that is wrong."""
-    for size, drop, batches in [
-        (7, False, 3),
-        (6, False, 2),
-        (2, False, 1),
-        (7, True, 2),
-        (6, True, 2),
-        (2, True, 0),
-    ]:
-        found = answer.run(len, answer(_Numbers(size), 3, drop_last=drop))
-        require(found == batches, "wrong_length", f"`len` gives {found}, but an epoch has {batches} batches.")
+    for drop, batches_by_size in {False: {7: 3, 6: 2, 2: 1}, True: {7: 2, 6: 2, 2: 0}}.items():
+        for size, batches in batches_by_size.items():
+            found = answer.run(len, answer(_Numbers(size), 3, drop_last=drop))
+            message = f"`len` gives {found}, but an epoch has {batches} batches."
+            require(found == batches, "wrong_length", message)
     return {}
 
 
@@ -177,9 +172,8 @@ def shuffled(answer: Answer, draw: Draw) -> object:
         first, second = _epoch(answer, loader), _epoch(answer, loader)
         message = "A shuffled epoch must still hold each sample exactly once."
         require(sorted(_joined(first)) == sorted(_joined(second)) == everything, "not_a_permutation", message)
-        require(
-            _joined(first) != everything, "not_shuffled", "With `shuffle=True`, the order does not change."
-        )
+        message = "With `shuffle=True`, the order does not change."
+        require(_joined(first) != everything, "not_shuffled", message)
         message = (
             "Every epoch has the same order. Shuffle in `__iter__`, and do not seed the generator again."
         )
@@ -189,9 +183,8 @@ def shuffled(answer: Answer, draw: Draw) -> object:
         message = "The same samples always share a batch. Shuffle all the indices before you cut them up."
         require(sorted(map(sorted, first)) != sorted(map(sorted, second)), "same_batches", message)
         sizes = [len(batch) for batch in first]
-        require(
-            sizes == [5, 5, 5, 5, 3], "shuffled_sizes", f"When shuffled, your batches have the sizes {sizes}."
-        )
+        message = f"When shuffled, your batches have the sizes {sizes}."
+        require(sizes == [5, 5, 5, 5, 3], "shuffled_sizes", message)
     loader = answer(_Numbers(7), 3, shuffle=True, drop_last=True)
     epochs = [_joined(_epoch(answer, loader)) for _ in range(14)]
     message = "With both `shuffle` and `drop_last`, the short batch must be left out."
@@ -204,8 +197,7 @@ def shuffled(answer: Answer, draw: Draw) -> object:
 @MiniLoader.edge_case("a generator, and no shuffling", control=short_batch)
 def generator_alone(answer: Answer, draw: Draw) -> object:
     """It goes wrong with a `generator` and `shuffle=False`. Only `shuffle` decides whether to shuffle."""
-    loader = answer(_Numbers(7), 3, shuffle=False, generator=torch.Generator().manual_seed(1))
-    return {"the batches": str(_epoch(answer, loader))}
+    return _in_order(answer, 7, 3, shuffle=False, generator=torch.Generator().manual_seed(1))
 
 
 @MiniLoader.case("the generator")
@@ -214,7 +206,5 @@ def seeded(answer: Answer, draw: Draw) -> object:
     loaders = [answer(_Numbers(20), 5, shuffle=True, generator=generator) for generator in generators]
     first, again, other = ([_epoch(answer, loader) for _ in range(2)] for loader in loaders)
     _epoch(answer, answer(_Numbers(7), 3, shuffle=True, drop_last=True, generator=generators[0]))
-    require(not answer.used_global_generator, "global_generator", GLOBAL)
-    message = "Generators with equal seeds must give equal epochs, and with different seeds different ones."
-    require(first == again != other, "ignores_generator", message)
+    require_seeded(answer, first, again, other)
     return {}

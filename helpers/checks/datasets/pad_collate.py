@@ -118,20 +118,16 @@ def long_sequences(answer: Answer, draw: Draw) -> object:
     zero_as_token="Every 0 comes out as `pad_id`, also where it was a real token.",
 )
 def slipped_collate(slip: str, batch: Batch, pad_id: int = 0) -> tuple[Tensor, ...]:
-    if slip == "sorts":
-        batch = sorted(batch, key=lambda sample: -len(sample[0]))
-    if slip == "sorts_shortest_first":
-        batch = sorted(batch, key=lambda sample: len(sample[0]))
+    if slip in ("sorts", "sorts_shortest_first"):
+        batch = sorted(batch, key=lambda sample: len(sample[0]), reverse=slip == "sorts")
     lengths = torch.tensor([len(tokens) for tokens, _ in batch])
     width = int({"cuts_to_shortest": lengths.min(), "first_is_longest": lengths[0]}.get(slip, lengths.max()))
     rows = []
     for tokens, _ in batch:
         sides = (width - len(tokens), 0) if slip == "pads_left" else (0, width - len(tokens))
         rows.append(F.pad(tokens, sides, value=0 if slip == "pads_with_zero" else pad_id))
-    padded, labels = (
-        torch.stack(rows, dim=int(slip == "time_first")),
-        torch.tensor([label for _, label in batch]),
-    )
+    padded = torch.stack(rows, dim=int(slip == "time_first"))
+    labels = torch.tensor([label for _, label in batch])
     if slip == "zero_as_token":
         padded = padded.where(padded != 0, pad_id)
     lengths = {

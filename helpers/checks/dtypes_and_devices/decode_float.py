@@ -1,6 +1,5 @@
 import math
 
-from helpers.checks.dtypes_and_devices.shared import EXACT
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import dtypes_and_devices as reference
 
@@ -24,61 +23,60 @@ def _decode(answer: Answer, *patterns: str) -> None:
         answer(pattern.replace(" ", ""), len(pattern.split()[1]))
 
 
-@decode_float.case("float16, with a fraction of 0", tolerance=EXACT)
+@decode_float.case("float16, with a fraction of 0", tolerance=0.0)
 def powers_of_two(answer: Answer, draw: Draw) -> None:
     _decode(answer, "0 10010 0000000000", "0 01100 0000000000")
 
 
-@decode_float.edge_case("float16, with a fraction", control=powers_of_two, tolerance=EXACT)
+@decode_float.edge_case("float16, with a fraction", control=powers_of_two, tolerance=0.0)
 def with_fraction(answer: Answer, draw: Draw) -> None:
     """Two powers of two come out right, but not these numbers with a fraction. Its first bit is worth 1/2,
     and every exponent but all zeros and all ones is a normal one."""
     _decode(answer, "0 10000 1010000000", "0 01011 0001100111", "0 11110 1111111111", "0 00001 0100000000")
 
 
-@decode_float.edge_case("negative numbers", control=with_fraction, tolerance=EXACT)
+@decode_float.edge_case("negative numbers", control=with_fraction, tolerance=0.0)
 def negative(answer: Answer, draw: Draw) -> None:
     """Positive numbers come out right, but negative ones do not. A first bit of 1 changes the sign, and
     nothing else."""
     _decode(answer, "1 10001 0110000000", "1 01110 0000000001")
 
 
-@decode_float.edge_case("other formats", control=negative, explains_crash=True, tolerance=EXACT)
+@decode_float.edge_case("other formats", control=negative, explains_crash=True, tolerance=0.0)
 def other_formats(answer: Answer, draw: Draw) -> None:
     """float16 works, but other formats do not. The bias and the fraction's scale depend on their widths."""
     _decode(answer, "0 10000001 0100000", "1 10001 11", "0 100 1011", "0 01111111110 011", "0 10 1")
 
 
-@decode_float.edge_case("long fractions", control=other_formats, tolerance=EXACT)
+@decode_float.edge_case("long fractions", control=other_formats, tolerance=0.0)
 def long_fractions(answer: Answer, draw: Draw) -> None:
     """Short fractions come out right, but those of 23 or 52 bits do not. Every bit counts. Python's own
     floats hold 52 of them, and `float32` only 23."""
     _decode(answer, "0 01111011 10011001100110011001101", f"0 0{'1' * 10} {'01' * 26}")
 
 
-@decode_float.edge_case("subnormal numbers, and zero", control=other_formats, tolerance=EXACT)
+@decode_float.edge_case("subnormal numbers, and zero", control=other_formats, tolerance=0.0)
 def subnormal(answer: Answer, draw: Draw) -> None:
     """An exponent of all zeros goes wrong. There is no leading 1 then, and the exponent counts as 1."""
     _decode(answer, "0 00000 1000000000", "0 000 0011", "0 00000000 0000001", "0 00000 0000000000")
 
 
-@decode_float.edge_case("a negative subnormal number", control=subnormal, tolerance=EXACT)
+@decode_float.edge_case("a negative subnormal number", control=subnormal, tolerance=0.0)
 def negative_subnormal(answer: Answer, draw: Draw) -> None:
     """Positive subnormal numbers come out right, but a negative one does not. The sign bit counts for them
     too."""
     _decode(answer, "1 00000 0110000000")
 
 
-@decode_float.edge_case("infinity and NaN", control=other_formats, tolerance=EXACT)
+@decode_float.edge_case("infinity and NaN", control=other_formats, tolerance=0.0)
 def special(answer: Answer, draw: Draw) -> None:
     """An exponent of all ones goes wrong. It is infinity, with its sign, if the fraction is 0, and otherwise
     NaN."""
-    _decode(
-        answer, "0 11111 0000000000", "1 11111 00", "0 11111 0000000001", "1 111 1000", "0 11111111 0000000"
-    )
+    _decode(answer, "0 11111 0000000000", "1 11111 00")
+    _decode(answer, "0 11111 0000000001", "1 111 1000", "0 11111111 0000000")
 
 
-@decode_float.edge_case("the ends of float64's range", control=special, explains_crash=True, tolerance=EXACT)
+@decode_float.edge_case("the ends of float64's range", control=special, explains_crash=True, tolerance=0.0)
 def extremes(answer: Answer, draw: Draw) -> None:
     """It goes wrong at the ends of the range of an 11-bit exponent, which is that of Python's own floats.
     There, a step on the way can overflow or underflow although the result fits."""
@@ -93,14 +91,13 @@ def extremes(answer: Answer, draw: Draw) -> None:
     no_leading_one="You leave out the leading 1, which a normal number has but does not store.",
     ignores_sign="You ignore the sign bit.",
     no_subnormals="You treat an exponent of all zeros like any other, so that not even 0 can be written.",
-    subnormals_flushed="You return 0 for every exponent of all zeros. With a fraction, it is a "
-    "subnormal number.",
-    subnormal_exponent="Your subnormal numbers are half of what they should be. Their exponent "
-    "is that of the "
-    "smallest normal number: 1 - bias.",
+    subnormals_flushed="You return 0 for every exponent of all zeros. With a fraction, it is a subnormal "
+    "number.",
+    subnormal_exponent="Your subnormal numbers are half of what they should be. Their exponent is that of "
+    "the smallest normal number: 1 - bias.",
     nan_is_inf="An exponent of all ones is infinity only if the fraction is 0. Otherwise it is NaN.",
-    top_exponent_is_31="You take 31 for the reserved exponent in every format. That is all ones "
-    "only in five bits.",
+    top_exponent_is_31="You take 31 for the reserved exponent in every format. That is all ones only in five "
+    "bits.",
     unsigned_inf="Infinity has a sign too.",
     fraction_not_scaled="You use the fraction as a whole number. Its first bit is worth 1/2, the next 1/4, "
     "and so on.",
@@ -117,7 +114,6 @@ def slipped_decoding(slip: str, bits: str, exponent_bits: int) -> float:
         infinity = math.inf if slip == "unsigned_inf" else sign * math.inf
         return math.nan if fraction and slip != "nan_is_inf" else infinity
     if exponent == 0 and slip != "no_subnormals":
-        return (
-            sign * fraction * (slip != "subnormals_flushed") * 2.0 ** ((slip != "subnormal_exponent") - bias)
-        )
+        kept = 0.0 if slip == "subnormals_flushed" else fraction
+        return sign * kept * 2.0 ** ((slip != "subnormal_exponent") - bias)
     return sign * ((slip != "no_leading_one") + fraction) * 2.0 ** (exponent - bias)

@@ -1,4 +1,4 @@
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import torch
@@ -24,35 +24,32 @@ million_sums = Prediction(
 
 
 @cache
-def _running_total(dtype: torch.dtype) -> float:
-    if dtype == torch.float32:
+def _running_total(dtype_name: str) -> float:
+    if dtype_name == "float32":
         return float(np.add.accumulate(np.full(TERMS, TERM, dtype=np.float32))[-1])
     total = 0.0
     for _ in range(TERMS):
-        total, before = torch.tensor(total + TERM).to(dtype).item(), total
+        total, before = torch.tensor(total + TERM).to(getattr(torch, dtype_name)).item(), total
         if total == before:
             break
     return total
 
 
-def _cast_total(dtype: torch.dtype) -> float:
-    return torch.tensor(_running_total(torch.float32)).to(dtype).item()
+def _cast_total(dtype_name: str) -> float:
+    return torch.tensor(_running_total("float32")).to(getattr(torch, dtype_name)).item()
 
 
+_predict_total = million_sums.items_measured_by(_running_total)
+_predict_cast = million_sums.items_measured_by(_cast_total)
 for _name, _why in {
-    "float32": "With 23 bits of fraction, how wide is the gap near the true sum? Is any "
-    "addition rounded at all?",
+    "float32": "With 23 bits of fraction, how wide is the gap near the true sum? Is any addition rounded at "
+    "all?",
     "float16": "It has 10 bits of fraction, and a term of 1 stalled it at 2048. This term is smaller.",
     "bfloat16": "It has 7 bits of fraction.",
     "float8_e4m3fn": "It has 3 bits of fraction, and stalls long before it reaches its largest value.",
     "float8_e5m2": "Its range is no help here. It has 2 bits of fraction.",
 }.items():
-    _measure = partial(_running_total, getattr(torch, _name))
-    million_sums.item(f"a running total in {_name}", f"running_{_name}", _measure, f"{_why} {STALLING}")
+    _predict_total(f"a running total in {_name}", f"running_{_name}", _name, f"{_why} {STALLING}")
 for _name, _bits in (("float16", 10), ("bfloat16", 7)):
-    million_sums.item(
-        f"the float32 total, cast to {_name}",
-        f"cast_to_{_name}",
-        partial(_cast_total, getattr(torch, _name)),
-        f"Between 2048 and 4096 there are 2**{_bits} equal steps. A cast goes to the nearest one.",
-    )
+    _why = f"Between 2048 and 4096 there are 2**{_bits} equal steps. A cast goes to the nearest one."
+    _predict_cast(f"the float32 total, cast to {_name}", f"cast_to_{_name}", _name, _why)

@@ -17,13 +17,11 @@ move_batch = Exercise(
     reference.move_batch,
     hints=[
         "What is inside a container is a batch again. What are the cases in which there is nothing to open?",
-        "Ask with `isinstance` whether you have a tensor, a dict, a list or a tuple, and build a "
-        "new container "
-        "of the same type. `is_floating_point()` tells which tensors to cast.",
-        "For a tensor, return the result of `.to`. For a container, call yourself on each item. "
-        "A named tuple "
-        "has a `_fields` attribute, and takes its items as separate arguments. Return anything "
-        "else as it is.",
+        "Ask with `isinstance` whether you have a tensor, a dict, a list or a tuple, and build a new "
+        "container of the same type. `is_floating_point()` tells which tensors to cast.",
+        "For a tensor, return the result of `.to`. For a container, call yourself on each item. A named "
+        "tuple has a `_fields` attribute, and takes its items as separate arguments. Return anything else as "
+        "it is.",
     ],
     compared=False,
     mutates=True,  # Not allowed, but `_move` sees it better.
@@ -37,15 +35,13 @@ def _require_moved(given: Any, got: Any, device: str, dtype: torch.dtype | None,
         require(isinstance(got, Tensor), "wrong_type", f"`{where}` {kinds}.")
         _require_moved_tensor(given, got, device, dtype, where)
     elif isinstance(given, dict | list | tuple):
-        require(
-            type(got) is type(given), "container_changed", f"`{where}` {kinds}. Keep each container's type."
-        )
+        message = f"`{where}` {kinds}. Keep each container's type."
+        require(type(got) is type(given), "container_changed", message)
         keys, new_keys = (
             list(side) if isinstance(side, dict) else [*range(len(side))] for side in (given, got)
         )
-        require(
-            keys == new_keys, "items_lost", f"`{where}` does not have the items that it had, in their order."
-        )
+        message = f"`{where}` does not have the items that it had, in their order."
+        require(keys == new_keys, "items_lost", message)
         for key in keys:
             _require_moved(given[key], got[key], device, dtype, f"{where}[{key!r}]")
     else:
@@ -58,19 +54,16 @@ def _require_moved_tensor(
 ) -> None:
     message = f"`{where}` is still on {got.device}. Every branch must keep the result of a `.to(device)`."
     require(got.device.type == device, "not_moved", message)
+    was = f"`{where}` was {given.dtype}"
     if not given.is_floating_point():
-        message = (
-            f"`{where}` was {given.dtype}, and is now {got.dtype}. Labels and masks must keep their dtype."
-        )
+        message = f"{was}, and is now {got.dtype}. Labels and masks must keep their dtype."
         require(got.dtype == given.dtype, "casts_integers", message)
     elif dtype is None:
-        message = f"`{where}` was {given.dtype}, and is now {got.dtype}. With no `dtype`, nothing is cast."
+        message = f"{was}, and is now {got.dtype}. With no `dtype`, nothing is cast."
         require(got.dtype == given.dtype, "casts_unasked", message)
     else:
         advice = "That holds inside every container too." if where != "result" else ""
-        message = (
-            f"`{where}` was {given.dtype}, and is {got.dtype}. Every float should become {dtype}. {advice}"
-        )
+        message = f"{was}, and is {got.dtype}. Every float should become {dtype}. {advice}"
         require(got.dtype == dtype, "float_not_cast", message.strip())
     is_same = got.shape == given.shape and (got.is_meta or torch.equal(got, given.to(got.dtype)))
     require(is_same, "wrong_values", f"`{where}` does not have the shape and the values that it had.")
@@ -117,11 +110,8 @@ def nested(answer: Answer, draw: Draw) -> None:
 @move_batch.edge_case("names and numbers among the tensors", control=nested, explains_crash=True)
 def other_values(answer: Answer, draw: Draw) -> None:
     """Something that is neither a tensor nor a container goes wrong. It should stay as it is."""
-    _move(
-        answer,
-        {"pixels": draw(2), "files": ["a.png", "b.png"], "epoch": 3, "rate": 0.5, "mask": None},
-        "meta",
-    )
+    batch = {"pixels": draw(2), "files": ["a.png", "b.png"], "epoch": 3, "rate": 0.5, "mask": None}
+    _move(answer, batch, "meta")
 
 
 @move_batch.case("a dtype")

@@ -18,55 +18,55 @@ promoted_dtypes = Prediction(
 
 
 @promoted_dtypes.items_measured_by
-def _promotion(compute: Callable[..., Tensor]) -> torch.dtype:
+def _predict(compute: Callable[..., Tensor]) -> torch.dtype:
     dtypes = {"pixels": torch.uint8, "ids": torch.int64, "mask": torch.bool}
     dtypes |= {"half": torch.float16, "brain": torch.bfloat16}
     return compute(**{name: torch.ones(3, dtype=dtype) for name, dtype in dtypes.items()}).dtype
 
 
-_promotion(
+_predict(
     "pixels * 2",
     "python_int",
     lambda pixels, **_: pixels * 2,
     "Both are integers. Does a Python number have a say in the width, even if the result will not fit?",
 )
-_promotion(
+_predict(
     "pixels * 2.0",
     "python_float",
     lambda pixels, **_: pixels * 2.0,
     "The Python number is of the higher kind, but it has no width of its own. Which one does PyTorch use?",
 )
-_promotion(
+_predict(
     "pixels - mask.sum()",
     "sum_has_no_axes",
     lambda pixels, mask, **_: pixels - mask.sum(),
     "The sum is an int64. But what is its shape, and how much say does such a tensor have?",
 )
-_promotion(
+_predict(
     "pixels - ids",
     "two_integer_vectors",
     lambda pixels, ids, **_: pixels - ids,
     "Both are of one kind, and both have axes. The result must be able to hold either.",
 )
-_promotion(
+_predict(
     "ids * brain",
     "kind_before_width",
     lambda ids, brain, **_: ids * brain,
     "The kind is settled first. The width of an operand of a lower kind does not count at all.",
 )
-_promotion(
+_predict(
     "half * (ids / 2)",
     "true_division",
     lambda half, ids, **_: half * (ids / 2),
     "Start with the brackets. What does `/` make of two integers, and does that result have axes?",
 )
-_promotion(
+_predict(
     "half - ids.double().mean()",
     "mean_has_no_axes",
     lambda half, ids, **_: half - ids.double().mean(),
     "The mean is a float64. But what is its shape, and how much say does such a tensor have?",
 )
-_promotion(
+_predict(
     "mask + mask",
     "bools_stay_bools",
     lambda mask, **_: mask + mask,

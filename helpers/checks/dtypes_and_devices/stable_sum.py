@@ -6,21 +6,19 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.checks.dtypes_and_devices.shared import EXACT
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import dtypes_and_devices as reference
 
 ADDING_UP = ["sum", "nansum", "cumsum", "sum_to_size", "mean", "nanmean", "trace", "norm", "linalg_norm"]
 ADDING_UP += ["linalg_vector_norm", "trapezoid", "avg_pool1d", "adaptive_avg_pool1d", "conv1d", "bincount"]
 PRODUCTS = ["matmul", "dot", "vdot", "inner", "mv", "mm", "bmm", "addmm", "addmv", "einsum", "tensordot"]
+TO_PYTHON = ["item", "tolist", "numpy", "__array__", "__float__"]
+
 stable_sum = Exercise(
     reference.stable_sum,
     barred=[
         Bar([*ADDING_UP, *PRODUCTS, "linear", "linalg_vecdot"], "It may add in a wider dtype. Use `+`."),
-        Bar(
-            ["item", "tolist", "numpy", "__array__", "__float__"],
-            "Keep the numbers in tensors of `x`'s dtype.",
-        ),
+        Bar(TO_PYTHON, "Keep the numbers in tensors of `x`'s dtype."),
     ],
     hints=[
         "An addition loses little when its two sides are of about the same size. How can you keep them so?",
@@ -64,13 +62,13 @@ def _sum_in_own_dtype(answer: Answer, x: Tensor) -> None:
     answer(x)
 
 
-@stable_sum.case("a few whole numbers", tolerance=EXACT)
+@stable_sum.case("a few whole numbers", tolerance=0.0)
 def even_lengths(answer: Answer, draw: Draw) -> None:
     for length in (2, 4, 16):
         _sum_in_own_dtype(answer, _whole_numbers(length))
 
 
-@stable_sum.edge_case("each dtype", control=even_lengths, explains_crash=True, tolerance=EXACT)
+@stable_sum.edge_case("each dtype", control=even_lengths, explains_crash=True, tolerance=0.0)
 def each_dtype(answer: Answer, draw: Draw) -> None:
     """Up to 16 numbers in `float16` add up right, but not 64 ones in each of the three dtypes."""
     for dtype in (torch.float16, torch.bfloat16, torch.float32):
@@ -78,7 +76,7 @@ def each_dtype(answer: Answer, draw: Draw) -> None:
 
 
 @stable_sum.edge_case(
-    "lengths that do not halve evenly", control=even_lengths, explains_crash=True, tolerance=EXACT
+    "lengths that do not halve evenly", control=even_lengths, explains_crash=True, tolerance=0.0
 )
 def odd_lengths(answer: Answer, draw: Draw) -> None:
     """A length that is a power of two works, but others do not. Every number must be added exactly once, also
@@ -87,7 +85,7 @@ def odd_lengths(answer: Answer, draw: Draw) -> None:
         _sum_in_own_dtype(answer, _whole_numbers(length))
 
 
-@stable_sum.edge_case("one number, and none", control=odd_lengths, explains_crash=True, tolerance=EXACT)
+@stable_sum.edge_case("one number, and none", control=odd_lengths, explains_crash=True, tolerance=0.0)
 def shortest(answer: Answer, draw: Draw) -> None:
     """A vector of one number, or of none, goes wrong. The sum of no numbers is 0."""
     answer(_whole_numbers(1))
@@ -95,7 +93,7 @@ def shortest(answer: Answer, draw: Draw) -> None:
 
 
 @stable_sum.edge_case(
-    "negative numbers, in a strided view", control=odd_lengths, explains_crash=True, tolerance=EXACT
+    "negative numbers, in a strided view", control=odd_lengths, explains_crash=True, tolerance=0.0
 )
 def signed(answer: Answer, draw: Draw) -> None:
     """It goes wrong for negative numbers, or for a vector that is not contiguous."""

@@ -2,7 +2,7 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -10,7 +10,6 @@ from beartype import beartype
 from jaxtyping import TypeCheckError, jaxtyped
 from torch import Tensor
 
-from helpers.checks.einops_and_jaxtyping.shared import TOO_LARGE_A_FILL
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import einops_and_jaxtyping as reference
 
@@ -22,9 +21,8 @@ attention_pool = Exercise(
         "Axes that must agree share a name, and a name with a star stands for any number of axes. The body "
         "is attention with a single query, in which the words are both the keys and the values.",
         "Put `@jaxtyped(typechecker=beartype)` on top, and use `Float` three times and `Bool` once. In the "
-        "body: take the dot products, give the words that are not kept -inf with `masked_fill`, "
-        "apply softmax "
-        "along the tokens, and add up the words with those weights.",
+        "body: take the dot products, give the words that are not kept -inf with `masked_fill`, apply "
+        "softmax along the tokens, and add up the words with those weights.",
     ],
 )
 
@@ -41,15 +39,15 @@ POOL_SLIPS = {
     "mask_ignored": "The words that are not kept count like all the others.",
     "mask_inverted": "Every result is NaN. That happens if the kept words get -inf: in `masked_fill`, "
     "True means replace. It also happens if a mask is multiplied by -inf, since 0 × inf is NaN.",
-    "scores_zeroed": "A word that is not kept gets a score of 0, which is still a weight above "
-    "0. It needs -inf.",
-    "masked_after_softmax": "You drop the other words after the softmax, so the weights no "
-    "longer add up to 1.",
+    "scores_zeroed": "A word that is not kept gets a score of 0, which is still a weight above 0. It needs "
+    "-inf.",
+    "masked_after_softmax": "You drop the other words after the softmax, so the weights no longer add up to "
+    "1.",
     "scaled": "You divide the scores by the root of the width. This exercise uses the plain dot product.",
-    "across_sentences": "Your softmax runs across the sentences. Each sentence's own weights "
-    "should add up to 1.",
-    "divided_by_tokens": "You take a mean of the weighted words. The weights add up to 1 "
-    "already, so sum them.",
+    "across_sentences": "Your softmax runs across the sentences. Each sentence's own weights should add up "
+    "to 1.",
+    "divided_by_tokens": "You take a mean of the weighted words. The weights add up to 1 already, so sum "
+    "them.",
 }
 
 
@@ -66,12 +64,10 @@ def slipped_pool(slip: str, words: Tensor, query: Tensor, keep: Tensor) -> Tenso
 
 
 def _pool(answer: Answer, arguments: dict[str, Tensor]) -> None:
-    """A twin has no annotations, and so would never match an annotated answer on every case."""
+    """A known mistake has no annotations, and so would never match an annotated answer on every case."""
     result = answer(*arguments.values())
-    slips = {slip: slipped_pool(slip, **arguments) for slip in POOL_SLIPS}
-    alike = [
-        slip for slip, wrong in slips.items() if torch.allclose(result, wrong, atol=1e-5, equal_nan=True)
-    ]
+    matches = partial(torch.allclose, result, atol=1e-5, equal_nan=True)
+    alike = [slip for slip in POOL_SLIPS if matches(slipped_pool(slip, **arguments))]
     if len(alike) == 1 and (alike != ["mask_inverted"] or result.isnan().all()):
         answer.suspect(alike[0], POOL_SLIPS[alike[0]])
 
@@ -115,10 +111,10 @@ def large_pool_scores(answer: Answer, draw: Draw) -> None:
     answer(words, torch.tensor([100.0, 0]), torch.tensor([True, True, False]).expand(2, 3))
 
 
-@attention_pool.case(
-    "float16", cause=TOO_LARGE_A_FILL, control=other_sentences, explains_crash=True, tolerance=0.02
-)
+@attention_pool.edge_case("float16", control=other_sentences, explains_crash=True, tolerance=0.02)
 def pool_in_float16(answer: Answer, draw: Draw) -> None:
+    """`float16` goes wrong, although wider dtypes work. Its largest value is 65,504, so it cannot hold a
+    number such as -1e9. It can hold -inf."""
     keep = torch.tensor([True, False, True])
     answer(draw(3, 4).half(), draw(4).half() / 2, keep)
 
@@ -129,12 +125,11 @@ def pool_in_bfloat16(answer: Answer, draw: Draw) -> None:
     answer(draw(3, 4).bfloat16() / 2, draw(4).bfloat16() / 2, torch.tensor([True, False, True]))
 
 
-def _is_refused(answer: Answer, function: Callable[..., Any], arguments: dict[str, Tensor]) -> bool:
-    with answer.running():
-        try:
-            function(*arguments.values())
-        except TypeCheckError:
-            return True
+def _is_refused(function: Callable[..., Any], arguments: dict[str, Tensor]) -> bool:
+    try:
+        function(*arguments.values())
+    except TypeCheckError:
+        return True
     return False
 
 
@@ -154,20 +149,17 @@ def _described(tensors: dict[str, Tensor]) -> str:
     )
 
 
-def _add_refusals(title: str, mistake: str, message: str, *changes: dict[str, Tensor]) -> None:
+def _require_refusals(
+    answer: Answer, draw: Draw, mistake: str, message: str, *changes: dict[str, Tensor]
+) -> dict[str, Any]:
     """Each change replaces an argument of a right call, or its result, and has to be refused."""
-
-    def refusals(answer: Answer, draw: Draw) -> dict[str, Any]:
-        for change in changes:
-            tensors = _sentences(draw, 2) | change
-            arguments = {name: tensors[name] for name in ("words", "query", "keep")}
-            stand_in = _with_the_same_annotations(answer, tensors.get("result", draw(2, 4)))
-            require(
-                _is_refused(answer, stand_in, arguments), mistake, message, f"accepted: {_described(tensors)}"
-            )
-        return {}
-
-    attention_pool.case(title)(refusals)
+    for change in changes:
+        tensors = _sentences(draw, 2) | change
+        arguments = {name: tensors[name] for name in ("words", "query", "keep")}
+        stand_in = _with_the_same_annotations(answer, tensors.get("result", draw(2, 4)))
+        is_refused = answer.run(_is_refused, stand_in, arguments)
+        require(is_refused, mistake, message, f"accepted: {_described(tensors)}")
+    return {}
 
 
 def _zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -182,28 +174,26 @@ def annotated(answer: Answer, draw: Draw) -> dict[str, Any]:
     missing = ", ".join(name for name, annotation in annotations.items() if annotation is signature.empty)
     require(not missing, "not_annotated", f"There is no annotation on {missing} yet.")
     arguments = _sentences(draw, 2)
-    fits = not _is_refused(answer, _with_the_same_annotations(answer, draw(2, 4)), arguments)
+    fits = not answer.run(_is_refused, _with_the_same_annotations(answer, draw(2, 4)), arguments)
     message = "Your annotations refuse a right call. With `@jaxtyped(typechecker=beartype)` you will see why."
     require(fits, "refuses_right_call", message, f"refused: {_described(arguments | {'result': draw(2, 4)})}")
     return {}
 
 
-_add_refusals(
+add_case = attention_pool.cases_run_by(_require_refusals)
+add_case(
     "a query of the wrong shape",
     "query_not_tied",
     "Your annotations accept a `query` that does not fit the words. It is one vector, as wide as each word.",
     *({"query": _zeros(*shape)} for shape in [(5,), (3,), (1,), (2, 4), (4, 1)]),
 )
-_add_refusals(
+add_case(
     "a mask of the wrong shape",
     "keep_not_tied",
     "Your annotations accept a `keep` that does not have exactly one entry for each word of each sentence.",
-    *(
-        {"keep": _zeros(*shape, dtype=torch.bool)}
-        for shape in [(2, 4), (2, 1), (5, 3), (1, 3), (3,), (2, 3, 1)]
-    ),
+    *({"keep": _zeros(*shape).bool()} for shape in [(2, 4), (2, 1), (5, 3), (1, 3), (3,), (2, 3, 1)]),
 )
-_add_refusals(
+add_case(
     "arguments of the wrong dtype",
     "dtype_not_checked",
     "Your annotations accept the wrong kind of dtype. `keep` holds bools, and the others hold floats.",
@@ -212,7 +202,7 @@ _add_refusals(
     {"words": _zeros(2, 3, 4, dtype=torch.int64)},
     {"query": _zeros(4, dtype=torch.int64)},
 )
-_add_refusals(
+add_case(
     "a body that returns the wrong thing",
     "result_not_tied",
     "Your return annotation would let a wrong result through. It is one vector of floats for each sentence, "
@@ -228,10 +218,7 @@ def enforced(answer: Answer, draw: Draw) -> dict[str, Any]:
     is_refused = False
     # Without the decorator the body runs, and may raise whatever it likes.
     with answer.running(), suppress(Exception):
-        try:
-            answer.function(*arguments.values())
-        except TypeCheckError:
-            is_refused = True
+        is_refused = _is_refused(answer.function, arguments)
     message = (
         "Your annotations are right, but a wrong call does not raise jaxtyping's error. That takes "
         "`@jaxtyped(typechecker=beartype)`; `@beartype` alone does not compare one argument with another."

@@ -6,29 +6,24 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.checks.einops_and_jaxtyping.shared import TOO_LARGE_A_FILL
 from helpers.checks.how import require_no_loop
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import einops_and_jaxtyping as reference
 
 ATTENTIONS = ["scaled_dot_product_attention", "_scaled_dot_product_attention_math", "flex_attention"]
+ATTENTIONS += ["_scaled_dot_product_flash_attention_for_cpu", "multi_head_attention_forward"]
+
 causal_attention = Exercise(
     reference.causal_attention,
-    barred=[
-        Bar(
-            [*ATTENTIONS, "_scaled_dot_product_flash_attention_for_cpu", "multi_head_attention_forward"],
-            "Build it from matrix products, a mask and softmax.",
-        )
-    ],
+    barred=[Bar(ATTENTIONS, "Build it from matrix products, a mask and softmax.")],
     hints=[
         "Start with as many queries as keys. What is the shape of the scores, and along which axis do the "
         "weights add up to 1?",
         "With 2 queries and 5 keys, the queries belong to tokens 3 and 4. Draw that mask. How far to the "
         "right of the diagonal is its edge?",
-        "Build the mask on `q.device`, from `tril` or `triu` with their edge moved, or by "
-        "comparing positions. "
-        "Scale the scores, fill the future with -inf, apply softmax along the keys, and "
-        "multiply by the values.",
+        "Build the mask on `q.device`, from `tril` or `triu` with their edge moved, or by comparing "
+        "positions. Scale the scores, fill the future with -inf, apply softmax along the keys, and multiply "
+        "by the values.",
     ],
 )
 
@@ -76,10 +71,10 @@ def other_dtypes(answer: Answer, draw: Draw) -> None:
         answer(*(draw(2, 3, 4, dtype=dtype) / 2 for _ in "qkv"))
 
 
-@causal_attention.case(
-    "float16", cause=TOO_LARGE_A_FILL, control=other_dtypes, explains_crash=True, tolerance=0.02
-)
+@causal_attention.edge_case("float16", control=other_dtypes, explains_crash=True, tolerance=0.02)
 def attention_in_float16(answer: Answer, draw: Draw) -> None:
+    """`float16` goes wrong, although wider dtypes work. Its largest value is 65,504, so it cannot hold a
+    number such as -1e9. It can hold -inf."""
     answer(*(draw(2, 3, 4, dtype=torch.float16) / 2 for _ in "qkv"))
 
 
@@ -131,8 +126,8 @@ def positions_at_once(answer: Answer, draw: Draw) -> None:
 @causal_attention.slips(
     no_mask="Every query sees every key, the later ones too.",
     sees_only_future="Each query sees itself and the later keys. It should see itself and the earlier ones.",
-    mask_inverted="You hide the past and keep the future, so the last query is left with no "
-    "key, and gives NaN.",
+    mask_inverted="You hide the past and keep the future, so the last query is left with no key, and gives "
+    "NaN.",
     hides_itself="A query cannot see its own key, so the first is left with none, and gives NaN.",
     sees_next="Each query sees one key too many: that of the next token.",
     future_scores_zero="The later keys get a score of 0, which is still a weight above 0. They need -inf.",
@@ -141,28 +136,24 @@ def positions_at_once(answer: Answer, draw: Draw) -> None:
     "multiplied by -inf, since 0 × inf is NaN.",
     not_scaled="You do not divide the scores by the root of the keys' size.",
     divides_by_size="You divide the scores by the keys' size. It should be its square root.",
-    scaled_by_values="You scale by the width of the values. It is the keys' size that makes the "
-    "scores large.",
+    scaled_by_values="You scale by the width of the values. It is the keys' size that makes the scores "
+    "large.",
     scaled_by_tokens="You scale by the number of tokens. It is the keys' size that makes the scores large.",
     softmax_over_queries="Your softmax runs along the queries. Each query's weights on the keys add up to 1.",
     keys_times_queries="Your scores have a row for each key. They need a row for each query.",
-    queries_come_first="With fewer queries than keys, you take the queries for those of the "
-    "first tokens. They "
-    "are those of the last.",
+    queries_come_first="With fewer queries than keys, you take the queries for those of the first tokens. "
+    "They are those of the last.",
     no_softmax="You weight the values by the raw scores. The weights are the softmax of those.",
     multiplies_by_root="You multiply the scores by the root of the keys' size. They are divided by it.",
 )
 def slipped_attention(slip: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     (queries, size), keys = q.shape[-2:], k.shape[-2]
     squares = {"not_scaled": 1, "divides_by_size": size**2, "scaled_by_values": v.shape[-1]}
-    scores = k @ q.mT if slip == "keys_times_queries" else q @ k.mT
-    scores = scores / math.sqrt(
-        (squares | {"scaled_by_tokens": keys, "multiplies_by_root": 1 / size}).get(slip, size)
-    )
+    squares |= {"scaled_by_tokens": keys, "multiplies_by_root": 1 / size}
+    scores = (k @ q.mT if slip == "keys_times_queries" else q @ k.mT) / math.sqrt(squares.get(slip, size))
     positions = torch.arange(keys, device=q.device)
-    ahead = (
-        positions - (positions[:queries] if slip == "queries_come_first" else positions[-queries:])[:, None]
-    )
+    query_positions = positions[:queries] if slip == "queries_come_first" else positions[-queries:]
+    ahead = positions - query_positions[:, None]
     hidden = {
         "no_mask": ahead > keys,
         "sees_only_future": ahead < 0,

@@ -1,7 +1,7 @@
 from einops import rearrange
 from torch import Tensor
 
-from helpers.checks.einops_and_jaxtyping.shared import numbered
+from helpers.checks.einops_and_jaxtyping.inputs import numbered
 from helpers.checks.how import require_no_loop
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import einops_and_jaxtyping as reference
@@ -9,8 +9,8 @@ from helpers.reference import einops_and_jaxtyping as reference
 image_patches = Exercise(
     reference.image_patches,
     hints=[
-        "A pixel's row number says two things: which row of patches it is in, and which row "
-        "within its patch.",
+        "A pixel's row number says two things: which row of patches it is in, and which row within its "
+        "patch.",
         "Split the height into two axes, and the width too. In a pair of brackets, the axis that changes "
         "faster goes on the right.",
         "The left side of your pattern has six names. On the right, merge the two that choose a patch, and "

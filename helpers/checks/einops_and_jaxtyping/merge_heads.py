@@ -1,18 +1,18 @@
 from einops import rearrange
 from torch import Tensor
 
-from helpers.checks.einops_and_jaxtyping.shared import numbered
+from helpers.checks.einops_and_jaxtyping.inputs import numbered
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import einops_and_jaxtyping as reference
 
 merge_heads = Exercise(
     reference.merge_heads,
     hints=[
-        "Fill a tensor of shape (1, 2, 3, 2) with 0, 1, 2, ..., and work out on paper what "
-        "token 0 should get.",
+        "Fill a tensor of shape (1, 2, 3, 2) with 0, 1, 2, ..., and work out on paper what token 0 should "
+        "get.",
         "`reshape` can only merge axes that are neighbours. Are the two that you want to merge?",
-        "Move the heads behind the tokens, and then merge them with the last axis. Or say both "
-        "in one pattern.",
+        "Move the heads behind the tokens, and then merge them with the last axis. Or say both in one "
+        "pattern.",
     ],
 )
 
@@ -59,9 +59,8 @@ def heads_interleaved(x: Tensor) -> Tensor:
 
 
 @merge_heads.mistake(
-    "The shape is right, but you swap the wrong two axes before the reshape. The order must be: "
-    "tokens, heads, "
-    "features."
+    "The shape is right, but you swap the wrong two axes before the reshape. The order must be: tokens, "
+    "heads, features."
 )
 def wrong_pair_swapped(x: Tensor) -> Tensor:
     return x.transpose(2, 3).reshape(len(x), x.shape[2], -1)

@@ -1,7 +1,7 @@
 from einops import rearrange
 from torch import Tensor
 
-from helpers.checks.einops_and_jaxtyping.shared import numbered
+from helpers.checks.einops_and_jaxtyping.inputs import numbered
 from helpers.checks.how import require_view
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import einops_and_jaxtyping as reference
@@ -48,9 +48,8 @@ def heads_are_a_view(answer: Answer, draw: Draw) -> None:
 
 
 @split_heads.slips(
-    reshape_only="The shape is right, but a head gets whole tokens, and not a part of each. "
-    "`reshape` keeps the "
-    "reading order: the axes have to change places too.",
+    reshape_only="The shape is right, but a head gets whole tokens, and not a part of each. `reshape` keeps "
+    "the reading order: the axes have to change places too.",
     interleaved="Your heads take turns along the features. Each should get a run of neighbours.",
     heads_stay_behind="You split the features, but leave the heads behind the tokens. They belong in front.",
 )

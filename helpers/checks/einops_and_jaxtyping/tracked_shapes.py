@@ -10,13 +10,11 @@ from helpers.reference import einops_and_jaxtyping as reference
 tracked_shapes = Prediction(
     reference.tracked_shapes,
     hints=[
-        "For a pattern, first write down the size of every name on the left. For a product, take "
-        "one `@` at a "
-        "time.",
+        "For a pattern, first write down the size of every name on the left. For a product, take one `@` at "
+        "a time.",
         "The sizes in a pair of brackets multiply. `@` works on the last two axes, and broadcasts the rest.",
-        "In the second line, `None` adds a batch axis. In `reduce` and `einsum`, a name that is "
-        "missing on the "
-        "right is gone. `...` stands for the same axes on both sides.",
+        "In the second line, `None` adds a batch axis. In `reduce` and `einsum`, a name that is missing on "
+        "the right is gone. `...` stands for the same axes on both sides.",
     ],
 )
 

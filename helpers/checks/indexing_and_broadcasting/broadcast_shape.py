@@ -1,19 +1,15 @@
 from itertools import zip_longest
 
-from helpers.checks.indexing_and_broadcasting.shared import Ints
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import indexing_and_broadcasting as reference
 
-SHAPE_FUNCTIONS = ["broadcast_shapes", "_broadcast_shapes", "_infer_size", "infer_size", "broadcast"]
+Ints = tuple[int, ...]
+SHAPE_FUNCTIONS = ["broadcast_shapes", "_broadcast_shapes", "_infer_size", "infer_size"]
+SHAPE_FUNCTIONS += ["broadcast", "broadcast_tensors"]
+
 broadcast_shape = Exercise(
     reference.broadcast_shape,
-    barred=[
-        Bar(
-            [*SHAPE_FUNCTIONS, "broadcast_tensors"],
-            "Work the shape out from the sizes, in plain Python.",
-            arrays=True,
-        )
-    ],
+    barred=[Bar(SHAPE_FUNCTIONS, "Work the shape out from the sizes, in plain Python.", arrays=True)],
     hints=[
         "Write (5, 1, 3) above (4, 1), as you would two numbers that you want to add. Which sizes meet?",
         "Each pair of sizes is settled alone. Of (3, 3), (1, 3), (2, 3), (1, 0) and (0, 3), which pairs "
@@ -160,12 +156,9 @@ def slipped_shape(slip: str, a: Ints, b: Ints) -> Ints | None:
             return None
         if not fits and slip != "never_raises":
             raise ValueError
-        wrong = {
-            "takes_larger": max(left, right),
-            "takes_smaller": min(left, right),
-            "multiplies": left * right,
-        }
-        sizes.append(wrong.get(slip, left * right if 1 in (left, right) else max(left, right)))
+        smaller, larger = sorted((left, right))
+        wrong = {"takes_larger": larger, "takes_smaller": smaller, "multiplies": left * right}
+        sizes.append(wrong.get(slip, left * right if 1 in (left, right) else larger))
     if slip == "leading_reversed":
         sizes[shared:] = sizes[shared:][::-1]
     return tuple(sizes if slip == "reversed_result" else sizes[::order])

@@ -13,9 +13,8 @@ group_means = Exercise(
         "A mean is a total over a count. Find each for all the groups at once.",
         "Many rows go to the same place, so you need a way of writing that adds up repeats. Or compare "
         "`groups` with every group number, and see what a matrix product with that table does.",
-        "`index_add` puts the rows into a (count, features) tensor of zeros, and `bincount` "
-        "counts each group. "
-        "Raise counts of 0 to 1, and give the counts the shape that lines up with rows.",
+        "`index_add` puts the rows into a (count, features) tensor of zeros, and `bincount` counts each "
+        "group. Raise counts of 0 to 1, and give the counts the shape that lines up with rows.",
     ],
 )
 
@@ -88,14 +87,12 @@ def groups_at_once(answer: Answer, draw: Draw) -> None:
 @group_means.slips(
     repeats_overwrite="Only one row of each group reaches its total. `totals[groups] += values` and "
     "`scatter` both write a repeated index once, and do not add up.",
-    not_divided="You return each group's total. Either you do not divide, or every count is 1, "
-    "as it is after "
-    "`counts[groups] += 1`.",
+    not_divided="You return each group's total. Either you do not divide, or every count is 1, as it is "
+    "after `counts[groups] += 1`.",
     all_zeros="Your result is all zeros, so no row reaches its total. Without a final `_`, `index_add` and "
     "`scatter_add` return a new tensor, and leave the old one as it was.",
-    first_column_only="Only the first feature is filled in. The index of `scatter_add` does not "
-    "broadcast, so it "
-    "needs the shape of the values.",
+    first_column_only="Only the first feature is filled in. The index of `scatter_add` does not broadcast, "
+    "so it needs the shape of the values.",
     divides_by_all_rows="You divide by the number of all the rows. Each group has its own count.",
     counts_one_too_many="Each total is divided by one more than its count. That happens if counts start at "
     "1, or if the zeros that a total starts from count as a member.",

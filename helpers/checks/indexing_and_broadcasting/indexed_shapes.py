@@ -3,7 +3,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from helpers.checks.indexing_and_broadcasting.shared import Ints
 from helpers.grading import Prediction
 from helpers.reference import indexing_and_broadcasting as reference
 
@@ -20,7 +19,7 @@ indexed_shapes = Prediction(
 
 
 @indexed_shapes.items_measured_by
-def _predict(compute: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Ints:
+def _predict(compute: Callable[[Tensor, Tensor, Tensor], Tensor]) -> tuple[int, ...]:
     return tuple(compute(torch.zeros(4, 5, 6), torch.tensor([3, 0]), torch.tensor([1, 1, 2])).shape)
 
 

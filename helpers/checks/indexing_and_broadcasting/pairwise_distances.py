@@ -74,12 +74,9 @@ def _require_little_memory(answer: Answer, a: Tensor, b: Tensor, mistake: str, l
     with answer.running(), Operators() as seen:
         answer.function(a, b)
     allowed = 4 * (a.nbytes + b.nbytes + result.nbytes)
-    require(
-        seen.largest_bytes <= allowed,
-        mistake,
-        f"A tensor on the way to your result is too large. {limit}",
-        f"your largest tensor takes {seen.largest_bytes:,} bytes, and {allowed:,} are allowed",
-    )
+    message = f"A tensor on the way to your result is too large. {limit}"
+    evidence = f"your largest tensor takes {seen.largest_bytes:,} bytes, and {allowed:,} are allowed"
+    require(seen.largest_bytes <= allowed, mistake, message, evidence)
 
 
 @pairwise_distances.case("points with many coordinates", tolerance=1e-3)
@@ -113,15 +110,13 @@ def lopsided(answer: Answer, draw: Draw) -> None:
 def slipped_distances(slip: str, a: Tensor, b: Tensor) -> Tensor:
     if slip == "sums_absolute":
         return (a[:, None] - b).abs().sum(dim=-1)
-    of_a, of_b = (
-        (points**2).sum(dim=1) ** (0.5 if slip == "lengths_not_squared" else 1) for points in (a, b)
-    )
+    power = 0.5 if slip == "lengths_not_squared" else 1
+    of_a, of_b = ((points**2).sum(dim=1) ** power for points in (a, b))
     if slip == "lengths_swapped":
         lengths = of_a + of_b[:, None]
     else:
         lengths = (of_a if slip == "both_lengths_in_a_row" else of_a[:, None]) + of_b
-    squared = (
-        lengths + {"adds_product": 2, "product_once": -1, "no_product": 0}.get(slip, -2) * a @ b.T
-    ).clamp(min=0)
+    factor = {"adds_product": 2, "product_once": -1, "no_product": 0}.get(slip, -2)
+    squared = (lengths + factor * a @ b.T).clamp(min=0)
     squared = squared.squeeze() if slip == "squeezes" else squared
     return squared if slip == "no_root" else squared.sqrt()

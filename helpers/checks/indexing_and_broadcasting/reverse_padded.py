@@ -32,16 +32,11 @@ def one_sentence(answer: Answer, draw: Draw) -> None:
             answer.function(*(argument.clone() for argument in arguments))
         except RuntimeError as error:
             message = (
-                "One of your indices is below 0, which `gather` and `scatter` refuse. Every entry "
-                "must be a real column, also in the padding, and also if a later `where` would "
-                "throw its token away."
+                "One of your indices is below 0, which `gather` and `scatter` refuse. Every entry must be a "
+                "real column, also in the padding, and also if a later `where` would throw its token away."
             )
-            require(
-                not re.match(r"index -\d+ is out of bounds", str(error)),
-                "negative_column",
-                message,
-                str(error),
-            )
+            is_negative = re.match(r"index -\d+ is out of bounds", str(error))
+            require(not is_negative, "negative_column", message, str(error))
     answer(*arguments)
 
 

@@ -1,22 +1,16 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.losses.shared import gradient_of_loss
+from helpers.checks.losses.gradients import gradient_of_loss
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import losses as reference
+
+LOSSES = ["binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "cross_entropy_loss"]
 
 binary_cross_entropy = Exercise(
     reference.binary_cross_entropy,
     barred=[
-        Bar(
-            [
-                "binary_cross_entropy",
-                "binary_cross_entropy_with_logits",
-                "cross_entropy",
-                "cross_entropy_loss",
-            ],
-            "Write the loss yourself.",
-        ),
+        Bar(LOSSES, "Write the loss yourself."),
         Bar(
             ["log_sigmoid", "softplus", "soft_margin_loss"],
             "It is the very piece to build; `logaddexp` and `logsumexp` are allowed.",
@@ -93,9 +87,8 @@ def middling_logits(answer: Answer, draw: Draw) -> None:
 def saturated_gradient(answer: Answer, draw: Draw) -> object:
     """The loss is right, but its gradient is not. Here some logits are large, and `pos_weight` is 2. Backward
     goes through both sides of a `where`, and an inf on either gives NaN."""
-    return gradient_of_loss(
-        answer, torch.tensor([0.7, -200.0, 1e4, -2.0]), torch.tensor([1.0, 1, 0, 0.2]), 2.0
-    )
+    logits, targets = torch.tensor([0.7, -200.0, 1e4, -2.0]), torch.tensor([1.0, 1, 0, 0.2])
+    return gradient_of_loss(answer, logits, targets, 2.0)
 
 
 @binary_cross_entropy.edge_case("the gradient at a logit of exactly 0", control=saturated_gradient)
@@ -125,11 +118,8 @@ def slipped_binary(slip: str, logits: Tensor, targets: Tensor, pos_weight: float
         "exp_overflows": ((-logits).exp().log1p(), logits.exp().log1p()),
         "swapped_targets": stable[::-1],
     }.get(slip, stable)
-    negative_weight = {
-        "positives_only": 0.0,
-        "weights_everything": pos_weight,
-        "weights_negatives": pos_weight,
-    }.get(slip, 1.0)
+    weights = {"positives_only": 0.0, "weights_everything": pos_weight, "weights_negatives": pos_weight}
+    negative_weight = weights.get(slip, 1.0)
     pos_weight = 1.0 if slip in ("weight_unused", "weights_negatives") else pos_weight
     losses = pos_weight * targets * yes + negative_weight * (1 - targets) * no
     return {"summed": losses.sum(), "no_minus": -losses.mean()}.get(slip, losses.mean())

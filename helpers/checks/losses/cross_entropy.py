@@ -4,9 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from helpers.checks.losses.shared import AT_1E4, gradient_of_loss
+from helpers.checks.losses.gradients import gradient_of_loss
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import losses as reference
+
+AT_1E4 = 1e-3  # The tolerance for scores near 1e4, where neighbours in float32 are about this far apart.
 
 cross_entropy = Exercise(
     reference.cross_entropy,
@@ -156,8 +158,8 @@ def large_gradient(answer: Answer, draw: Draw) -> object:
     all_pairs="`[:, targets]` picks every target's column from every row. Each row needs only its own.",
     log_of_softmax="The loss is not finite when a probability underflows to 0, as happens with the log of "
     "a softmax. `log_softmax` never forms the probability.",
-    overflows="Your results are those of `exp` on the raw logits, which overflows above 88. Use "
-    "`logsumexp` or `log_softmax`.",
+    overflows="Your results are those of `exp` on the raw logits, which overflows above 88. Use `logsumexp` "
+    "or `log_softmax`.",
     counts_ignored="Ignored rows add nothing to your sum, but you still count them when you divide.",
     ignored_become_class_0="You replace ignored targets by 0, and then score them as class 0.",
     no_smoothing="`label_smoothing` has no effect on your result.",
@@ -206,14 +208,13 @@ def slipped_loss(
 
 
 @cross_entropy.mistake(
-    "Two sizes clash whenever the batch lacks the last class. Unless it is told their number, "
-    "`F.one_hot` counts classes only up to the largest target."
+    "Two sizes clash whenever the batch lacks the last class. Unless it is told their number, `F.one_hot` "
+    "counts classes only up to the largest target."
 )
 def one_hot_too_narrow(
     logits: Tensor, targets: Tensor, ignore_index: int = -100, label_smoothing: float = 0.0
 ) -> Tensor:
     kept = targets != ignore_index
-    soft = (1 - label_smoothing) * F.one_hot(targets[kept]).to(logits.dtype) + label_smoothing / logits.shape[
-        1
-    ]
+    one_hot = F.one_hot(targets[kept]).to(logits.dtype)
+    soft = (1 - label_smoothing) * one_hot + label_smoothing / logits.shape[1]
     return -(soft * logits[kept].log_softmax(1)).sum(1).mean()

@@ -86,6 +86,5 @@ def slipped_confidence(slip: str, model: nn.Module, x: Tensor, targets: Tensor) 
         "softmax_over_batch": logits.softmax(0).amax(-1),
         "target_confidence": probabilities[range(len(x)), targets],
     }
-    return losses.get(slip, F.cross_entropy(logits, targets)), confidences.get(
-        slip, probabilities.amax(-1)
-    ).detach()
+    confidence = confidences.get(slip, probabilities.amax(-1)).detach()
+    return losses.get(slip, F.cross_entropy(logits, targets)), confidence

@@ -3,27 +3,24 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from helpers.checks.losses.shared import AT_1E4
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import losses as reference
 
+AT_1E4 = 1e-3  # The tolerance for scores near 1e4, where neighbours in float32 are about this far apart.
 INF = float("inf")
-
-
 SOFTMAXES = ["softmax", "log_softmax", "_softmax", "_log_softmax", "_safe_softmax", "softmin"]
+SOFTMAXES += ["special_softmax", "special_log_softmax", "scaled_dot_product_attention"]
+
 softmax = Exercise(
     reference.softmax,
     barred=[
-        Bar(
-            [*SOFTMAXES, "special_softmax", "special_log_softmax", "scaled_dot_product_attention"],
-            "Build softmax from `exp` and a sum.",
-        ),
+        Bar(SOFTMAXES, "Build softmax from `exp` and a sum."),
         Bar(["cross_entropy", "cross_entropy_loss"], "It runs `log_softmax` for you."),
     ],
     hints=[
         "Adding one number to every score in a row leaves its softmax unchanged. Which number helps?",
-        "After the shift, the largest score of each row should be exactly 0. A reduction with "
-        "`keepdim=True` keeps the axis, so that its result lines up with `x` again.",
+        "After the shift, the largest score of each row should be exactly 0. A reduction with `keepdim=True` "
+        "keeps the axis, so that its result lines up with `x` again.",
         "Take `amax` along `dim` and subtract it. Exponentiate, and divide by the sum along `dim`.",
     ],
 )
@@ -163,12 +160,12 @@ def masked_gradient(answer: Answer, draw: Draw) -> object:
     no_shift="Your results are those of `exp` on the raw scores, and in float32 that overflows above 88. "
     "Shift each row first.",
     global_maximum="You subtract one maximum from the whole tensor, so a smaller row underflows to 0/0.",
-    shifts_by_mean="You shift by the mean. A score far above it still overflows, and -inf makes "
-    "the mean -inf.",
+    shifts_by_mean="You shift by the mean. A score far above it still overflows, and -inf makes the mean "
+    "-inf.",
     shifts_by_minimum="You shift by the minimum, which makes the exponents larger. They should be at most 0.",
     adds_maximum="You add the maximum where you should subtract it, so large scores overflow all the sooner.",
-    shifts_by_magnitude="You shift by the largest absolute value, so rows with a very negative "
-    "score underflow.",
+    shifts_by_magnitude="You shift by the largest absolute value, so rows with a very negative score "
+    "underflow.",
     maximum_ignores_dim="The maximum is always taken along the last axis. "
     "It must follow `dim`, as the sum does.",
     ignores_dim="You always work along the last axis, whatever `dim` says.",
@@ -178,8 +175,8 @@ def masked_gradient(answer: Answer, draw: Draw) -> object:
     no_exp="You divide the scores by their sum without exponentiating them.",
     log_probabilities="You return the logarithms of the probabilities.",
     half_shifted="You shift the scores above the fraction bar, but not those below it.",
-    detached_sum="The sum is detached from the graph, so the gradient lacks the part that "
-    "couples the scores.",
+    detached_sum="The sum is detached from the graph, so the gradient lacks the part that couples the "
+    "scores.",
     epsilon="You add a small constant to the sum. After the shift the sum is at least 1: it needs no guard.",
     squeezes="An axis of size 1 is missing from your result. `squeeze()` with no `dim` removes every such "
     "axis.",

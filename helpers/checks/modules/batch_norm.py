@@ -3,30 +3,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.modules.handling import assign, build, call, gradients, require_buffer, require_parameter
+from helpers.checks.modules.layers import assign, build, call, gradients, require_buffer, require_parameter
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import modules as reference
 
 CHANNELS = 3
 NORMS = ["batch_norm", "layer_norm", "group_norm"]
+NORMS += [f"native_{name}" for name in NORMS]
+NORMS += ["_NormBase", "_BatchNorm", "instance_norm", "batch_norm_update_stats", "_batch_norm_impl_index"]
+NORMS += ["_native_batch_norm_legit", "_native_batch_norm_legit_no_training"]
 
 BatchNorm = Exercise(
     reference.BatchNorm,
-    barred=[
-        Bar(
-            [
-                *NORMS,
-                *(f"native_{name}" for name in NORMS),
-                *("_NormBase", "_BatchNorm", "instance_norm", "batch_norm_update_stats"),
-                *(
-                    "_batch_norm_impl_index",
-                    "_native_batch_norm_legit",
-                    "_native_batch_norm_legit_no_training",
-                ),
-            ],
-            "Work out the mean and the variance yourself.",
-        )
-    ],
+    barred=[Bar(NORMS, "Work out the mean and the variance yourself.")],
     hints=[
         "The two modes share one formula, and differ in where its mean and variance come from. Get a matrix "
         "right first.",
@@ -48,7 +37,7 @@ def _new(answer: Answer, **options: float) -> Any:
     return layer
 
 
-def _used(answer: Answer, draw: Draw, **options: float) -> Any:
+def _loaded(answer: Answer, draw: Draw, **options: float) -> Any:
     layer = _new(answer, **options)
     answer.calls[-1] += ", with random values loaded into its parameters and buffers"
     values = {name: draw(CHANNELS) for name in ("weight", "bias", "running_mean")}
@@ -63,10 +52,9 @@ def _batch(draw: Draw, batch: int, *space: int) -> Tensor:
 def _statistics(layer: Any, channels: int = CHANNELS) -> dict[str, Tensor]:
     found = {name: getattr(layer, name) for name in ("running_mean", "running_var")}
     for name, value in found.items():
-        message = (
-            f"After a call, `{name}` has shape {tuple(value.shape)}. It must stay one value per channel."
-        )
-        require(value.shape == (channels,), "buffer_reshaped", message)
+        shape = tuple(value.shape)
+        message = f"After a call, `{name}` has shape {shape}. It must stay one value per channel."
+        require(shape == (channels,), "buffer_reshaped", message)
         message = f"`{name}` is now part of a graph, which grows with every batch. Keep autograd out of it."
         require(not value.requires_grad, "buffer_in_graph", message)
     return {name: value.clone() for name, value in found.items()}
@@ -82,14 +70,14 @@ def new_layer(answer: Answer, draw: Draw) -> object:
 
 @BatchNorm.case("a matrix, in training mode", tolerance=1e-4)
 def training(answer: Answer, draw: Draw) -> object:
-    return {"output": call(answer, _used(answer, draw), _batch(draw, 5))}
+    return {"output": call(answer, _loaded(answer, draw), _batch(draw, 5))}
 
 
 @BatchNorm.edge_case("the running statistics", control=training)
 def wrong_statistics(answer: Answer, draw: Draw) -> object:
     """The output is right, but the running statistics are not. Each call moves them a share `momentum` of the
     way to the batch's mean, and to its variance that divides by n - 1. The default is `momentum=0.1`."""
-    layer, seen = _used(answer, draw), {}
+    layer, seen = _loaded(answer, draw), {}
     for number in (1, 2):
         call(answer, layer, _batch(draw, 3 + number).requires_grad_())
         seen[f"after batch {number}"] = _statistics(layer)
@@ -99,7 +87,7 @@ def wrong_statistics(answer: Answer, draw: Draw) -> object:
 @BatchNorm.edge_case("eval mode", control=wrong_statistics, explains_crash=True, tolerance=1e-4)
 def evaluation(answer: Answer, draw: Draw) -> object:
     """Training mode works, but eval mode does not. It uses the running statistics, and changes nothing."""
-    layer = _used(answer, draw).eval()
+    layer = _loaded(answer, draw).eval()
     return {"output": call(answer, layer, _batch(draw, 5)), **_statistics(layer)}
 
 
@@ -108,7 +96,7 @@ def ignores_momentum(answer: Answer, draw: Draw) -> object:
     """The default momentum works, but another one does not."""
     seen = {}
     for momentum in (0.35, 0.0, 1.0):
-        layer = _used(answer, draw, momentum=momentum)
+        layer = _loaded(answer, draw, momentum=momentum)
         call(answer, layer, _batch(draw, 5))
         seen[f"with momentum={momentum}"] = _statistics(layer)
     return seen
@@ -120,7 +108,7 @@ def ignores_momentum(answer: Answer, draw: Draw) -> object:
 def follows_grad_mode(answer: Answer, draw: Draw) -> object:
     """Training mode works, but not under `no_grad`. That is another switch than eval mode: the batch's
     statistics are still used, and the buffers still move."""
-    layer = _used(answer, draw)
+    layer = _loaded(answer, draw)
     with torch.no_grad():
         output = call(answer, layer, _batch(draw, 5))
     return {"output": output, **_statistics(layer)}
@@ -130,7 +118,7 @@ def follows_grad_mode(answer: Answer, draw: Draw) -> object:
 def wrong_eps(answer: Answer, draw: Draw) -> object:
     """It goes wrong with a large `eps`. The one that is given is added to the variance under the root, in
     both modes, and is no part of the running variance."""
-    layer = _used(answer, draw, eps=0.3)
+    layer = _loaded(answer, draw, eps=0.3)
     return {
         "output in training": call(answer, layer, _batch(draw, 5)),
         "output in eval mode": call(answer, layer.eval(), _batch(draw, 5)),
@@ -142,14 +130,14 @@ def wrong_eps(answer: Answer, draw: Draw) -> object:
 def default_eps(answer: Answer, draw: Draw) -> object:
     """It goes wrong for values that hardly vary, with `eps` left out. The default is `eps=1e-5`, and it is
     all that is added to the variance."""
-    return {"output": call(answer, _used(answer, draw), 0.002 * draw(5, CHANNELS))}
+    return {"output": call(answer, _loaded(answer, draw), 0.002 * draw(5, CHANNELS))}
 
 
 @BatchNorm.edge_case("values near 1,000", control=training, tolerance=3e-3)
 def cancellation(answer: Answer, draw: Draw) -> object:
     """Values near 0 work, but values near 1,000 do not. Their squares are near a million, and a difference of
     two such numbers keeps few digits in float32."""
-    layer = _used(answer, draw, momentum=1.0)
+    layer = _loaded(answer, draw, momentum=1.0)
     return {"output": call(answer, layer, 1000 + draw(12, CHANNELS)), **_statistics(layer)}
 
 
@@ -159,11 +147,9 @@ def wrong_gradient(answer: Answer, draw: Draw) -> object:
     modes, and in training they flow through the batch's mean and variance too."""
     seen = {}
     for mode in ("train", "eval"):
-        layer, x = _used(answer, draw).train(mode == "train"), _batch(draw, 6).requires_grad_()
-        output = call(answer, layer, x)
-        seen[f"{mode} mode"] = gradients(
-            answer, output, draw(*x.shape), x=x, weight=layer.weight, bias=layer.bias
-        )
+        layer, x = _loaded(answer, draw).train(mode == "train"), _batch(draw, 6).requires_grad_()
+        output, inputs = call(answer, layer, x), {"x": x, "weight": layer.weight, "bias": layer.bias}
+        seen[f"{mode} mode"] = gradients(answer, output, draw(*x.shape), **inputs)
     return seen
 
 
@@ -172,13 +158,9 @@ def more_axes(answer: Answer, draw: Draw) -> object:
     """A matrix works, but more axes do not. There can be any number, in any layout, and a channel's
     statistics cover every axis but axis 1."""
     seen = {}
-    for x in (
-        _batch(draw, 2, 5),
-        _batch(draw, 4, 2, CHANNELS),
-        _batch(draw, 2, 5, 4).mT,
-        _batch(draw, 2, 2, 1, 4),
-    ):
-        layer = _used(answer, draw)
+    sequences, images = _batch(draw, 2, 5), _batch(draw, 4, 2, CHANNELS)
+    for x in (sequences, images, _batch(draw, 2, 5, 4).mT, _batch(draw, 2, 2, 1, 4)):
+        layer = _loaded(answer, draw)
         seen[f"shape {tuple(x.shape)}"] = {
             "output in training": call(answer, layer, x),
             **_statistics(layer),
@@ -204,8 +186,8 @@ def refuses_too_much(answer: Answer, draw: Draw) -> object:
     """A batch of one sample goes wrong. It is fine in eval mode, and in training too if it has several values
     per channel."""
     return {
-        "output in eval mode": call(answer, _used(answer, draw).eval(), _batch(draw, 1)),
-        "output for one sequence": call(answer, _used(answer, draw), _batch(draw, 1, 5)),
+        "output in eval mode": call(answer, _loaded(answer, draw).eval(), _batch(draw, 1)),
+        "output for one sequence": call(answer, _loaded(answer, draw), _batch(draw, 1, 5)),
     }
 
 
@@ -214,7 +196,7 @@ def refuses_too_much(answer: Answer, draw: Draw) -> object:
 )
 def refuses_two_values(answer: Answer, draw: Draw) -> object:
     """It goes wrong with two values per channel. Two have a variance, and only a single one is refused."""
-    layer, x = _used(answer, draw), 0.1 * draw(2, CHANNELS) + torch.tensor([[-1.0], [2.0]])
+    layer, x = _loaded(answer, draw), 0.1 * draw(2, CHANNELS) + torch.tensor([[-1.0], [2.0]])
     return {"output": call(answer, layer, x), **_statistics(layer)}
 
 
@@ -222,7 +204,7 @@ def refuses_two_values(answer: Answer, draw: Draw) -> object:
 def single_value(answer: Answer, draw: Draw) -> object:
     """With one value per channel in training, your layer raises an error that is no `ValueError`."""
     for x in (_batch(draw, 1), _batch(draw, 1, 1)):
-        layer, refused = _used(answer, draw), False
+        layer, refused = _loaded(answer, draw), False
         before = _statistics(layer)
         with answer.running():
             try:
@@ -251,8 +233,8 @@ def single_value(answer: Answer, draw: Draw) -> object:
     eps_outside_root="`eps` is added to the root. It belongs under it.",
     eps_fixed="You always use an `eps` of 1e-5, and not the one that is given.",
     counts_all_channels="Your n counts the values of all the channels. It is the number in one.",
-    reshaped_in_place="Reshaping to (-1, channels) mixes the channels, unless their axis is "
-    "the last one already.",
+    reshaped_in_place="Reshaping to (-1, channels) mixes the channels, unless their axis is the last one "
+    "already.",
     no_affine="`weight` and `bias` are never applied.",
     statistics_detached="The batch's mean and variance are cut off from autograd, so the gradient is wrong.",
     counts_only_samples="With more axes, n is the number of values in a channel, and not the batch size.",
@@ -278,18 +260,16 @@ class SlippedBatchNorm(nn.Module):
             raise ValueError
         mean, var = values.mean(0), values.var(0, correction=int(slip == "unbiased_output"))
         if (self.training and slip != "never_updates") or slip == "updates_in_eval":
-            share = {"momentum_reversed": 1 - self.momentum, "replaces_statistics": 1.0}.get(
-                slip, self.momentum
-            )
+            shares = {"momentum_reversed": 1 - self.momentum, "replaces_statistics": 1.0}
+            share = shares.get(slip, self.momentum)
             new_var = values.var(0, correction=int(slip != "biased_running_var"))
             if n := {"counts_only_samples": batch, "counts_all_channels": x.numel()}.get(slip):
                 new_var = var * n / (n - 1)
             new_var = new_var.sqrt() if slip == "keeps_deviation" else new_var
             self.running_mean.lerp_(mean.detach(), share)
             self.running_var.lerp_(new_var.detach(), share)
-        if slip == "running_statistics_in_training" or not (
-            self.training or slip == "batch_statistics_in_eval"
-        ):
+        uses_batch = self.training or slip == "batch_statistics_in_eval"
+        if slip == "running_statistics_in_training" or not uses_batch:
             mean, var = self.running_mean, self.running_var
         elif slip == "over_channels":
             mean, var = x.mean(-1, keepdim=True), x.var(-1, correction=0, keepdim=True)

@@ -6,23 +6,19 @@ from statistics import NormalDist
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.modules.handling import build, call, gradients
+from helpers.checks.modules.layers import build, call, gradients
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.grading.values.comparison import TOLERANCES
 from helpers.reference import modules as reference
 
 SHAPE = (20, 30, 40)
 KINDS = ["dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"]
+DROPOUTS = ["Dropout", "_DropoutNd", "native_dropout", "_fused_dropout", *KINDS, *(f"{k}_" for k in KINDS)]
 
 Dropout = Exercise(
     reference.Dropout,
     compared=False,
-    barred=[
-        Bar(
-            ["Dropout", "_DropoutNd", "native_dropout", "_fused_dropout", *KINDS, *(f"{k}_" for k in KINDS)],
-            "Draw the mask yourself.",
-        )
-    ],
+    barred=[Bar(DROPOUTS, "Draw the mask yourself.")],
     hints=[
         "How often is a number from `torch.rand` below `p`? And how does a module know its mode?",
         "A float tensor times a boolean one keeps its dtype, and times a Python number too. Work out what "
@@ -79,17 +75,14 @@ def _require_scale(x: Tensor, output: Tensor, p: float) -> None:
         return
     furthest = factors[(factors * (1 - p) - 1).abs().argmax()]
     seen = f"with p={p}, a survivor is multiplied by {furthest:.5g}, and not {1 / (1 - p):.5g}"
-    for mistake, factor, message in [
-        (
-            "not_scaled",
-            1.0,
-            "The survivors are not scaled, so the output is smaller on average than in eval.",
-        ),
-        ("scaled_by_p", 1 / p, "You divide by `p`. The share that survives is 1 - p."),
-        ("scaled_down", 1 - p, "You multiply by 1 - p. The survivors have to grow, to make up for the rest."),
-        ("scaled_by_count", kept.numel() / len(factors), "You scale by the share that happened to survive."),
-    ]:
-        require(not scaled_by(factor), mistake, message, seen)
+    message = "The survivors are not scaled, so the output is smaller on average than in eval."
+    require(not scaled_by(1.0), "not_scaled", message, seen)
+    message = "You divide by `p`. The share that survives is 1 - p."
+    require(not scaled_by(1 / p), "scaled_by_p", message, seen)
+    message = "You multiply by 1 - p. The survivors have to grow, to make up for the rest."
+    require(not scaled_by(1 - p), "scaled_down", message, seen)
+    message = "You scale by the share that happened to survive."
+    require(not scaled_by(kept.numel() / len(factors)), "scaled_by_count", message, seen)
     require(False, "wrong_scale", "The survivors are not the inputs times 1/(1 - p).", seen)
 
 
@@ -129,11 +122,8 @@ def other_rates(answer: Answer, draw: Draw) -> None:
 def default_p(answer: Answer, draw: Draw) -> None:
     """It works when `p` is given, but not when it is left out. The default is `p=0.5`."""
     output = call(answer, build(answer), _input(draw, *SHAPE))
-    require(
-        _share_is(output == 0, 0.5),
-        "default_p",
-        "With no `p` given, the share of zeros is not one half. The default is `p=0.5`.",
-    )
+    message = "With no `p` given, the share of zeros is not one half. The default is `p=0.5`."
+    require(_share_is(output == 0, 0.5), "default_p", message)
 
 
 @Dropout.edge_case("eval mode", control=training, explains_crash=True)
@@ -187,11 +177,8 @@ def gradient(answer: Answer, draw: Draw) -> None:
 def p_is_zero(answer: Answer, draw: Draw) -> None:
     """It goes wrong with `p=0`. Then the output equals the input."""
     x = _input(draw, 30, 40)
-    require(
-        torch.equal(call(answer, build(answer, 0.0), x), x),
-        "p_is_zero",
-        "It goes wrong with `p=0`. Then the output equals the input.",
-    )
+    message = "It goes wrong with `p=0`. Then the output equals the input."
+    require(torch.equal(call(answer, build(answer, 0.0), x), x), "p_is_zero", message)
 
 
 AT_ONE = (

@@ -1,15 +1,8 @@
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.modules.handling import (
-    assign,
-    build,
-    call,
-    gradients,
-    is_uniform,
-    require_parameter,
-    spread,
-)
+from helpers.checks.modules.initial_values import is_uniform, spread
+from helpers.checks.modules.layers import assign, build, call, gradients, require_parameter
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import modules as reference
 
@@ -127,9 +120,8 @@ def _require_default_start(name: str, values: Tensor, inputs: int, outputs: int)
     bound, values = inputs**-0.5, values.detach()
     seen = f"{spread(values)}, and the bound is {bound:.3g}"
     message = f"`{name}` does not start with a random value of its own in each element."
-    require(
-        values.isfinite().all() and len(values.unique()) > values.numel() / 2, "not_random", message, seen
-    )
+    is_random = values.isfinite().all() and len(values.unique()) > values.numel() / 2
+    require(is_random, "not_random", message, seen)
     if is_uniform(values, bound):
         return
     message = f"`{name}` starts with values of one sign only. `torch.rand` runs from 0 to 1."

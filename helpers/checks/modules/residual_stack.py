@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from helpers.checks.modules.handling import build, call, gradients, require_buffer, require_parameter
+from helpers.checks.modules.layers import build, call, gradients, require_buffer, require_parameter
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import modules as reference
 

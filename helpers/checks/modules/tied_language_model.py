@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.modules.handling import build, call, gradients, is_uniform, spread
+from helpers.checks.modules.initial_values import is_uniform, spread
+from helpers.checks.modules.layers import build, call, gradients
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import shares_storage
 from helpers.reference import modules as reference
@@ -91,9 +92,8 @@ def stale_view(answer: Answer, draw: Draw) -> object:
 @TiedLanguageModel.edge_case("one sentence, and sentences of one word", control=scores, explains_crash=True)
 def size_one(answer: Answer, draw: Draw) -> object:
     """An axis of size 1 goes wrong. The scores still have the shape (batch, length, words)."""
-    return {
-        f"scores for {shape}": _scores(answer, draw, torch.float32, *shape)[0] for shape in [(1, 3), (3, 1)]
-    }
+    shapes = [(1, 3), (3, 1)]
+    return {f"scores for {shape}": _scores(answer, draw, torch.float32, *shape)[0] for shape in shapes}
 
 
 @TiedLanguageModel.edge_case("a body that works along each sentence", control=scores, explains_crash=True)

@@ -5,14 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from helpers.checks.optimizers.stepping import (
-    BOOKKEEPING_SLIPS,
-    NO_OPTIMIZERS,
-    Run,
-    Slipped,
-    add_bookkeeping_cases,
-    first_step,
-)
+from helpers.checks.optimizers.bookkeeping import BOOKKEEPING_SLIPS, Slipped, add_bookkeeping_cases
+from helpers.checks.optimizers.runs import NO_OPTIMIZERS, Run, first_step
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import optimizers as reference
 

@@ -4,14 +4,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.optimizers.stepping import (
-    BOOKKEEPING_SLIPS,
-    NO_OPTIMIZERS,
-    Run,
-    Slipped,
-    add_bookkeeping_cases,
-    first_step,
-)
+from helpers.checks.optimizers.bookkeeping import BOOKKEEPING_SLIPS, Slipped, add_bookkeeping_cases
+from helpers.checks.optimizers.runs import NO_OPTIMIZERS, Run, first_step
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import optimizers as reference
 
@@ -26,8 +20,7 @@ AdamW = Exercise(
         "With no decay, the first step must move every element by the learning rate. Get that right, then "
         "compare the second step with PyTorch's.",
         "A parameter needs three things, one of them a number, and `state_dict` saves only what is in "
-        "`self.state[p]`. The corrected averages "
-        "are for this step only: what you store stays uncorrected.",
+        "`self.state[p]`. The corrected averages are for this step only: what you store stays uncorrected.",
         "For each parameter with a gradient: create its state if that is empty, count the step, and update "
         "both averages. Correct them into new tensors. Shrink the weight, then subtract Adam's step.",
     ],
@@ -128,8 +121,8 @@ def decay_in_one_group(answer: Answer, draw: Draw) -> object:
     count_stuck="Your corrections are always those of step 1. The count has to go up at each step, and is "
     "the exponent of the betas.",
     count_from_two="Your step count is one too high. The first step has t = 1.",
-    stores_corrected="You store the corrected averages, so each correction is applied again "
-    "in every later step.",
+    stores_corrected="You store the corrected averages, so each correction is applied again in every later "
+    "step.",
     count_per_visit="One counter goes up for every parameter that you visit. Each parameter needs its own.",
     count_per_call="You count the calls of `step`. A parameter counts only those in which it had a gradient.",
     count_per_group="You keep one count for a whole group. "

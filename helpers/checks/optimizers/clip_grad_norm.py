@@ -9,14 +9,11 @@ from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.grading.values.formatting import as_code
 from helpers.reference import optimizers as reference
 
+CLIPPING = ["clip_grad_norm_", "clip_grad_norm", "clip_grads_with_norm_", "_clip_grads_with_norm_"]
+
 clip_grad_norm = Exercise(
     reference.clip_grad_norm,
-    barred=[
-        Bar(
-            ["clip_grad_norm_", "clip_grad_norm", "clip_grads_with_norm_", "_clip_grads_with_norm_"],
-            "Work out the norm and the factor yourself.",
-        )
-    ],
+    barred=[Bar(CLIPPING, "Work out the norm and the factor yourself.")],
     hints=[
         "You need two passes: no gradient can be scaled until you have seen them all. How often can you "
         "iterate over `model.parameters()`?",
@@ -164,14 +161,14 @@ def slipped_clip(slip: str, parameters: Iterable[nn.Parameter], max_norm: float)
     if slip == "sums_before_squaring":
         norms = [abs(float(gradient.sum())) for _, gradient in pairs]
     squares = sum(norm**2 for norm in norms)
-    absolute = sum(float(gradient.abs().sum()) for _, gradient in pairs)
     wrong = {
         "sum_of_norms": sum(norms),
         "no_root": squares,
-        "absolute_values": absolute,
+        "absolute_values": sum(float(gradient.abs().sum()) for _, gradient in pairs),
         "last_norm": sum(norms[-1:]),
+        "largest_norm": max(norms, default=0),
     }
-    norm = max(norms, default=0) if slip == "largest_norm" else wrong.get(slip, squares**0.5)
+    norm = wrong.get(slip, squares**0.5)
     for (_, gradient), own in zip(pairs, norms, strict=True):
         size = own if slip == "each_alone" else norm
         if slip == "by_value":

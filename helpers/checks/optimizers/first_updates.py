@@ -20,7 +20,7 @@ first_updates = Prediction(
 )
 
 
-class _About(float):
+class _Approximate(float):
     """So that a prediction may be written as a sum, such as 2 - 0.4 - 0.2."""
 
     def __eq__(self, other: object) -> bool:
@@ -34,7 +34,7 @@ def _predict(make: Callable[..., optim.Optimizer], gradients: Sequence[float | N
     for gradient in gradients:
         weight.grad = None if gradient is None else torch.tensor(float(gradient))
         optimizer.step()
-    return _About(weight.item())
+    return _Approximate(weight.item())
 
 
 _predict(

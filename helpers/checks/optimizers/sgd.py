@@ -2,14 +2,8 @@ from typing import Any
 
 from torch import Tensor
 
-from helpers.checks.optimizers.stepping import (
-    BOOKKEEPING_SLIPS,
-    NO_OPTIMIZERS,
-    Run,
-    Slipped,
-    add_bookkeeping_cases,
-    first_step,
-)
+from helpers.checks.optimizers.bookkeeping import BOOKKEEPING_SLIPS, Slipped, add_bookkeeping_cases
+from helpers.checks.optimizers.runs import NO_OPTIMIZERS, Run, first_step
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import optimizers as reference
 
@@ -23,8 +17,8 @@ SGD = Exercise(
         "The velocity is a sum of gradients, with the decay in them and the rate not. Python's `a += b` "
         "changes a tensor in place, and `a = b` makes no copy: think about both wherever `p.grad` appears.",
         "For each parameter with a gradient: form gradient plus decay as a new tensor. Multiply the stored "
-        "velocity, zero at first, by the momentum, add that tensor, and store it. "
-        "Subtract the rate times it.",
+        "velocity, zero at first, by the momentum, add that tensor, and store it. Subtract the rate times "
+        "it.",
     ],
 )
 
@@ -78,12 +72,11 @@ def options_in_one_group(answer: Answer, draw: Draw) -> object:
     return run.build(groups=[first, {**second, "momentum": 0.8, "weight_decay": 0.3}], lr=0.1).step(3)
 
 
+NO_MOMENTUM = "The momentum has no effect. Each step has to store its velocity, and the next has to use it."
+
+
 @SGD.slips(
-    **BOOKKEEPING_SLIPS
-    | {
-        "state_forgotten": "The momentum has no effect. Each step has to store its velocity, "
-        "and the next has to use it."
-    },
+    **BOOKKEEPING_SLIPS | {"state_forgotten": NO_MOMENTUM},
     rate_unused="The step is not multiplied by the learning rate.",
     averaged="You multiply the gradient by 1 - momentum. PyTorch's velocity is a sum, and not an average.",
     averaged_later="From step 2 on, you multiply the gradient by 1 - momentum. The velocity is a plain sum.",

@@ -34,8 +34,8 @@ WARM_UP_SHIFTS = {
     "starts_a_step_late": (
         -1,
         -1,
-        "Your warm-up counts one step less, both in `step` and in "
-        "`warmup_steps`. Its line starts from 0 at step 1, and must start from 0 at step 0.",
+        "Your warm-up counts one step less, both in `step` and in `warmup_steps`. Its line starts from 0 at "
+        "step 1, and must start from 0 at step 0.",
     ),
     "one_step_behind": (-1, 0, "Your warm-up is one step behind: each step gets the rate of the one before."),
 }

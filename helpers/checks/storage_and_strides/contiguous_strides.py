@@ -1,6 +1,5 @@
 import math
 
-from helpers.checks.storage_and_strides.shared import Ints
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import storage_and_strides as reference
 
@@ -96,7 +95,7 @@ def huge_shape(answer: Answer, draw: Draw) -> None:
     sizes_shifted="Each stride spans its own axis and leaves out the last one. It should span the axes to "
     "its right.",
 )
-def slipped_strides(slip: str, shape: Ints) -> Ints:
+def slipped_strides(slip: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     sizes = shape if slip in ("zero_stride", "clamps_product") else [max(size, 1) for size in shape]
     axes = range(len(shape))
     right = [math.prod(sizes[axis + 1 :]) for axis in axes]

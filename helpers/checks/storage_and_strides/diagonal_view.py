@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from helpers.checks.storage_and_strides.shared import numbers, view_of
+from helpers.checks.storage_and_strides.views import expect_view, numbers
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import storage_and_strides as reference
 
@@ -19,15 +19,15 @@ diagonal_view = Exercise(
 
 @diagonal_view.case("a square matrix")
 def square(answer: Answer, draw: Draw) -> None:
-    view_of(answer, numbers(3, 3))
+    expect_view(answer, numbers(3, 3))
 
 
 @diagonal_view.edge_case("a wide and a tall matrix", control=square, explains_crash=True)
 def oblong(answer: Answer, draw: Draw) -> None:
     """A square matrix works, but a wide or a tall one does not. A diagonal ends at whichever edge comes
     first."""
-    view_of(answer, numbers(3, 5))
-    view_of(answer, numbers(6, 4))
+    expect_view(answer, numbers(3, 5))
+    expect_view(answer, numbers(6, 4))
 
 
 @diagonal_view.edge_case("above the main diagonal", control=oblong)
@@ -35,8 +35,8 @@ def above(answer: Answer, draw: Draw) -> None:
     """The main diagonal works, but not those above it. For k > 0, the diagonal starts in row 0 and column k,
     and ends at whichever edge comes first."""
     for k in (1, 4, 6):
-        view_of(answer, numbers(4, 7), k)
-    view_of(answer, numbers(7, 4), 2)
+        expect_view(answer, numbers(4, 7), k)
+    expect_view(answer, numbers(7, 4), 2)
 
 
 @diagonal_view.edge_case("below the main diagonal", control=oblong, explains_crash=True)
@@ -44,8 +44,8 @@ def below(answer: Answer, draw: Draw) -> None:
     """It works for k ≥ 0, but not for k < 0. That diagonal starts in column 0, -k rows down, and ends at
     whichever edge comes first."""
     for k in (-1, -4, -6):
-        view_of(answer, numbers(7, 4), k)
-    view_of(answer, numbers(4, 7), -2)
+        expect_view(answer, numbers(7, 4), k)
+    expect_view(answer, numbers(4, 7), -2)
 
 
 @diagonal_view.edge_case("a transposed and a stepped matrix", control=below, explains_crash=True)
@@ -53,8 +53,8 @@ def strided_matrix(answer: Answer, draw: Draw) -> None:
     """Contiguous matrices work, but a transposed or a stepped one does not. The start and the step both
     depend on the matrix's own two strides."""
     for k in (0, 2, -1):
-        view_of(answer, numbers(5, 4).T, k)
-        view_of(answer, numbers(8, 15)[::2, ::3], k)
+        expect_view(answer, numbers(5, 4).T, k)
+        expect_view(answer, numbers(8, 15)[::2, ::3], k)
 
 
 @diagonal_view.edge_case("a slice of a larger matrix", control=strided_matrix)
@@ -62,8 +62,8 @@ def sliced_matrix(answer: Answer, draw: Draw) -> None:
     """It goes wrong for a slice that starts further into its storage. `as_strided` counts its start from the
     beginning of the storage."""
     for k in (0, 1, -2):
-        view_of(answer, numbers(6, 9)[2:, 3:], k)
-    view_of(answer, numbers(6, 9)[1::2, 2:].T, 1)
+        expect_view(answer, numbers(6, 9)[2:, 3:], k)
+    expect_view(answer, numbers(6, 9)[1::2, 2:].T, 1)
 
 
 @diagonal_view.edge_case(
@@ -72,14 +72,14 @@ def sliced_matrix(answer: Answer, draw: Draw) -> None:
 def thin_matrix(answer: Answer, draw: Draw) -> None:
     """An axis of size 1, or one with a stride of 0, goes wrong. The same rules hold for it as for any
     other."""
-    view_of(answer, numbers(1, 4), 2)
-    view_of(answer, numbers(4, 1), -3)
-    view_of(answer, numbers(5).expand(3, 5), 1)
+    expect_view(answer, numbers(1, 4), 2)
+    expect_view(answer, numbers(4, 1), -3)
+    expect_view(answer, numbers(5).expand(3, 5), 1)
 
 
 @diagonal_view.slips(
-    assumes_contiguous="You derive the strides from the shape. The matrix may be a view: "
-    "ask for its strides.",
+    assumes_contiguous="You derive the strides from the shape. The matrix may be a view: ask for its "
+    "strides.",
     ignores_offset="The start that you give `as_strided` counts from the beginning of the storage, so it "
     "must include the matrix's own `storage_offset()`.",
     flipped_k="You have the sign of k the wrong way round: positive is above the main diagonal.",

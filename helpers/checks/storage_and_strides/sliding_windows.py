@@ -3,7 +3,7 @@ from contextlib import suppress
 
 from torch import Tensor
 
-from helpers.checks.storage_and_strides.shared import numbers, view_of
+from helpers.checks.storage_and_strides.views import expect_view, numbers
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import storage_and_strides as reference
 
@@ -32,57 +32,57 @@ def neighbours(answer: Answer, draw: Draw) -> None:
                 "axes, so there may be no batch axis, or several."
             )
             require(False, "needs_batch_axis", message, f"ValueError: {error}")
-    view_of(answer, numbers(6), 3)
-    view_of(answer, numbers(4), 4)
-    view_of(answer, numbers(5), 1)
+    expect_view(answer, numbers(6), 3)
+    expect_view(answer, numbers(4), 4)
+    expect_view(answer, numbers(5), 1)
 
 
 @sliding_windows.edge_case("windows further apart", control=neighbours)
 def stepped(answer: Answer, draw: Draw) -> None:
     """Windows one apart work, but a step above 1 does not. `step` is the distance from the start of one
     window to the start of the next."""
-    view_of(answer, numbers(7), 3, 2)
-    view_of(answer, numbers(12), 2, 5)
+    expect_view(answer, numbers(7), 3, 2)
+    expect_view(answer, numbers(12), 2, 5)
 
 
 @sliding_windows.edge_case("elements left over at the end", control=stepped, explains_crash=True)
 def leftovers(answer: Answer, draw: Draw) -> None:
     """It works when the last window ends at the last element, but not when elements are left over. A window
     that would run past the end is left out."""
-    view_of(answer, numbers(10), 3, 2)
-    view_of(answer, numbers(12), 4, 3)
-    view_of(answer, numbers(5), 3, 7)
+    expect_view(answer, numbers(10), 3, 2)
+    expect_view(answer, numbers(12), 4, 3)
+    expect_view(answer, numbers(5), 3, 7)
 
 
 @sliding_windows.edge_case("leading axes", control=leftovers, explains_crash=True)
 def batched(answer: Answer, draw: Draw) -> None:
     """A vector works, but a batch does not. Leading axes keep their sizes and their strides."""
-    view_of(answer, numbers(2, 9), 3, 2)
-    view_of(answer, numbers(2, 3, 8), 4, 1)
+    expect_view(answer, numbers(2, 9), 3, 2)
+    expect_view(answer, numbers(2, 3, 8), 4, 1)
 
 
 @sliding_windows.edge_case("an input that is a strided view", control=batched, explains_crash=True)
 def strided_input(answer: Answer, draw: Draw) -> None:
     """Contiguous inputs work, but a stepped or a transposed one does not. Every stride of the result comes
     from a stride of the input."""
-    view_of(answer, numbers(21)[::3], 3, 2)
-    view_of(answer, numbers(9, 2).T, 4, 2)
+    expect_view(answer, numbers(21)[::3], 3, 2)
+    expect_view(answer, numbers(9, 2).T, 4, 2)
 
 
 @sliding_windows.edge_case("an input that starts further in", control=strided_input)
 def sliced_input(answer: Answer, draw: Draw) -> None:
     """It goes wrong for a slice that starts further into its storage. The first window starts at the input's
     own offset."""
-    view_of(answer, numbers(4, 11)[1:, 2:], 3, 2)
+    expect_view(answer, numbers(4, 11)[1:, 2:], 3, 2)
 
 
 @sliding_windows.edge_case("leading axes that cannot be merged", control=sliced_input, explains_crash=True)
 def tangled_batch(answer: Answer, draw: Draw) -> None:
     """It goes wrong when several leading axes are not contiguous. Each keeps its own size and its own
     stride."""
-    view_of(answer, numbers(3, 4, 5).transpose(0, 1), 2, 2)
-    view_of(answer, numbers(3, 4, 5)[:, :3], 3, 1)
-    view_of(answer, numbers(5).expand(2, 3, 5), 2, 2)
+    expect_view(answer, numbers(3, 4, 5).transpose(0, 1), 2, 2)
+    expect_view(answer, numbers(3, 4, 5)[:, :3], 3, 1)
+    expect_view(answer, numbers(5).expand(2, 3, 5), 2, 2)
 
 
 @sliding_windows.mistake("You assume exactly one batch axis. There may be none, or several.")
@@ -111,6 +111,5 @@ def slipped_windows(slip: str, x: Tensor, size: int, step: int = 1) -> Tensor:
         "count_ignores_step": room + 1,
     }
     strides = (stride, step * stride) if slip == "swapped_strides" else (step * stride, stride)
-    return x.as_strided(
-        (*x.shape[:-1], counts.get(slip, room // step + 1), size), (*x.stride()[:-1], *strides)
-    )
+    shape = (*x.shape[:-1], counts.get(slip, room // step + 1), size)
+    return x.as_strided(shape, (*x.stride()[:-1], *strides))

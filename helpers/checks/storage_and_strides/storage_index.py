@@ -1,8 +1,9 @@
 import math
 
-from helpers.checks.storage_and_strides.shared import Ints
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import storage_and_strides as reference
+
+Ints = tuple[int, ...]
 
 storage_index = Exercise(
     reference.storage_index,

@@ -65,9 +65,8 @@ def _require_tensor(module: nn.Module, name: str, shape: tuple[int, ...]) -> Ten
     if len(shape) == 2 and value.shape[::-1] == shape != value.shape:
         require(False, "stored_transposed", f"{message} PyTorch stores one row for each output.")
     require(value.shape == shape, "stored_shape", message)
-    require(
-        value.dtype == torch.float32, "stored_dtype", f"`{name}` is {value.dtype}, not the default dtype."
-    )
+    message = f"`{name}` is {value.dtype}, not the default dtype."
+    require(value.dtype == torch.float32, "stored_dtype", message)
     return value
 
 
@@ -85,14 +84,3 @@ def gradients(answer: Answer, output: Tensor, weights: Tensor, **inputs: Tensor)
         message = f"No gradient reaches `{name}`: in the graph, the output does not depend on it."
         require(gradient is not None, "lost_gradient", message)
     return {f"gradient of {name}": gradient for name, gradient in zip(inputs, found, strict=True)}
-
-
-def is_uniform(values: Tensor, bound: float) -> bool:
-    """For 2,000 values or more. A right draw fails this less than once in a hundred million times."""
-    ordered = values.detach().flatten().double().sort().values / bound
-    gap = (ordered - torch.linspace(-1, 1, len(ordered))).abs().max() / 2
-    return bool(0.99 < ordered.abs().max() < 1 + 1e-5 and gap < (10.5 / len(ordered)) ** 0.5)
-
-
-def spread(values: Tensor) -> str:
-    return f"the values run from {values.min().item():.3g} to {values.max().item():.3g}"

@@ -1,10 +1,10 @@
+"""Observe the gradient of an answer that is a loss."""
+
 from typing import Any
 
 from torch import Tensor
 
 from helpers.grading import Answer
-
-AT_1E4 = 1e-3
 
 
 def gradient_of_loss(answer: Answer, logits: Tensor, *args: Any, **kwargs: Any) -> dict[str, Tensor]:

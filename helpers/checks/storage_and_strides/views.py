@@ -1,3 +1,5 @@
+"""Inputs whose values show their place in storage, and a call whose result must be a view."""
+
 import math
 
 import torch
@@ -6,10 +8,8 @@ from torch import Tensor
 from helpers.checks.how import require_view
 from helpers.grading import Answer
 
-Ints = tuple[int, ...]
 
-
-def view_of(answer: Answer, x: Tensor, *args: int) -> None:
+def expect_view(answer: Answer, x: Tensor, *args: int) -> None:
     require_view(answer(x, *args), of=x)
 
 

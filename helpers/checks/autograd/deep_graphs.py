@@ -1,27 +1,16 @@
+"""Graphs with many forks or a long chain, on which a naive walk never ends or runs out of stack."""
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from helpers.grading import Answer, require
 from helpers.grading.probes import python_steps
 
 CHAIN_LENGTH = 3000
 DEFAULT_RECURSION_LIMIT = 1000
-LADDER = "many forks in a row, x = x * 0.25 + x * 0.75 again and again"
-
-
-Line = Callable[[Tensor], object]
-
-
-def gradient_after(line: Line, start: float) -> float:
-    x = torch.tensor(float(start), requires_grad=True)
-    line(x)
-    assert x.grad is not None
-    return x.grad.item()
+LADDER_TITLE = "many forks in a row, x = x * 0.25 + x * 0.75 again and again"
 
 
 def ladder(x: Any, rungs: int) -> Any:

@@ -1,1 +1,0 @@
-GLOBAL = "You draw from a global generator. Pass `generator=` to every random call."

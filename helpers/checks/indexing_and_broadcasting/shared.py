@@ -1,1 +1,0 @@
-Ints = tuple[int, ...]
