@@ -47,16 +47,13 @@ class TrainingLog:
     losses_of_probabilities: int = 0
 
     def name_any_fault(self, fewest_steps: int) -> None:
-        require(
-            self.steps or not self.losses,
-            "no_step",
-            "A loss is computed, but no `torch.optim` optimizer ever takes a step.",
-        )
+        message = "A loss is computed, but no `torch.optim` optimizer ever takes a step."
+        require(self.steps or not self.losses, "no_step", message)
         message = "The gradients are never cleared, so each step also applies those of all earlier batches."
         require(self.fresh_gradients or not self.piled_gradients, "no_zero_grad", message)
         message = (
-            "The optimizer never finds a gradient. It needs this model's parameters, with what "
-            "`backward()` left in their `.grad`."
+            "The optimizer never finds a gradient. It needs this model's parameters, with what `backward()` "
+            "left in their `.grad`."
         )
         require(not self.steps or self.steps_with_gradients, "no_gradients", message)
         message = "Most batches hold a single class, and each undoes the one before. Shuffle the samples."
@@ -83,7 +80,7 @@ def watching_training() -> Iterator[TrainingLog]:
         log.steps += 1
         log.steps_with_gradients += bool(trained)
 
-    def noted_loss(input: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def logged_cross_entropy(input: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         log.losses += 1
         log.single_class_batches += target.numel() > 1 and bool((target == target[0]).all())
         log.losses_of_probabilities += bool((input >= 0).all() and ((input.sum(-1) - 1).abs() < 1e-3).all())
@@ -92,6 +89,6 @@ def watching_training() -> Iterator[TrainingLog]:
     with (
         hooks,
         register_optimizer_step_post_hook(after_step),
-        mock.patch.object(F, "cross_entropy", noted_loss),
+        mock.patch.object(F, "cross_entropy", logged_cross_entropy),
     ):
         yield log

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -13,11 +13,17 @@ from helpers.grading import Answer, Draw, require
 
 FEATURES, CLASSES = 4, 3
 LossFn = Callable[[Tensor, Tensor], Tensor]
+MicroBatches = list[tuple[Tensor, Tensor]]
 
 
 def make_loader(draw: Draw, samples: int, batch_size: int, **options: Any) -> DataLoader:
     data = TensorDataset(2 * draw(samples, FEATURES), draw.integers(CLASSES, samples))
     return DataLoader(data, batch_size, **options)
+
+
+def leave_old_gradients(model: nn.Module, value: float = 1.0) -> None:
+    for parameter in model.parameters():
+        parameter.grad = torch.full_like(parameter, value)
 
 
 class _HalvedInTraining(nn.Module):
@@ -40,8 +46,8 @@ class Network(nn.Sequential):
 
 
 @dataclass(frozen=True)
-class Forward:
-    flag: bool
+class ForwardPass:
+    model_flag: bool  # `model.training`, which an answer can set without reaching the layers.
     training: bool
     recorded: bool
     dtype: torch.dtype
@@ -51,18 +57,12 @@ class TrainingFixture:
     """A model, an optimizer, and the order in which an answer used them."""
 
     def __init__(self, *, batch_norm: bool = False, tokens: bool = False, **sgd_options: Any) -> None:
+        first = (nn.EmbeddingBag if tokens else nn.Linear)(FEATURES, 6)
         middle = [nn.BatchNorm1d(6)] if batch_norm else []
-        layers = [
-            (nn.EmbeddingBag if tokens else nn.Linear)(FEATURES, 6),
-            *middle,
-            nn.Tanh(),
-            _HalvedInTraining(),
-            nn.Linear(6, CLASSES),
-        ]
-        self.model = Network(*layers)
+        self.model = Network(first, *middle, nn.Tanh(), _HalvedInTraining(), nn.Linear(6, CLASSES))
         self.optimizer = torch.optim.SGD(self.model.parameters(), **{"lr": 0.5, **sgd_options})
         self.events: list[str] = []
-        self.forwards: list[Forward] = []
+        self.forwards: list[ForwardPass] = []
         self.inputs: list[Tensor] = []
         self._start = self.state()
         self._piled_up = False
@@ -73,7 +73,8 @@ class TrainingFixture:
     def _on_forward(self, model: Any, x: Tensor, output: Tensor) -> None:
         self.inputs.append(x)
         self.events.append("forward")
-        self.forwards.append(Forward(model.training, model[-2].training, output.requires_grad, output.dtype))
+        modes = model.training, model[-2].training
+        self.forwards.append(ForwardPass(*modes, output.requires_grad, output.dtype))
         if output.requires_grad:
             output.register_hook(lambda _: self._on_backward())
 
@@ -87,9 +88,13 @@ class TrainingFixture:
     def _on_step(self) -> None:
         self.events.append("step" if self._has_gradient() else "empty step")
 
-    def leave_old_gradients(self, value: float = 1.0) -> None:
-        for parameter in self.model.parameters():
-            parameter.grad = torch.full_like(parameter, value)
+    def with_old_gradients(self, value: float = 1.0) -> Self:
+        leave_old_gradients(self.model, value)
+        return self
+
+    @property
+    def steps(self) -> list[str]:
+        return [event for event in self.events if event.endswith("step")]
 
     def state(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self.model.state_dict().items()}
@@ -103,7 +108,8 @@ class TrainingFixture:
             f"`model.training` is {training}, but its layers are in the other mode. "
             f"Only `model.{call}()` reaches them."
         )
-        require(not any(f.flag == training != f.training for f in self.forwards), "only_sets_flag", message)
+        only_flag = any(f.model_flag == training != f.training for f in self.forwards)
+        require(not only_flag, "only_sets_flag", message)
         message = (
             f"The model runs outside {mode} mode, so dropout and batch norm misbehave. See `model.{call}()`."
         )
@@ -111,13 +117,11 @@ class TrainingFixture:
 
     def require_steps(self, answer: Answer, due: int) -> None:
         """Name what is wrong with the order or the number of forward, backward and step."""
-        events = self.events
-        steps = [event for event in events if event.endswith("step")]
+        events, steps = self.events, self.steps
         seen = f"what ran: {', '.join(events[:9]) or 'nothing'}{', ...' * (len(events) > 9)}"
         require("forward" in events, "no_forward", "The model was never called.", seen)
-        require(
-            "backward" in events, "no_backward", "No backward pass runs, so there are no gradients.", seen
-        )
+        message = "No backward pass runs, so there are no gradients."
+        require("backward" in events, "no_backward", message, seen)
         require(steps, "no_step", "The optimizer that you are given never takes a step.", seen)
         message = (
             "`optimizer.step()` comes before `backward()`, when this batch's gradients do not exist yet."
@@ -137,7 +141,7 @@ class TrainingFixture:
 
 
 def plain_step(model: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor, y: Tensor) -> float:
-    """For twins whose mistake lies elsewhere."""
+    """For known mistakes that go wrong elsewhere."""
     optimizer.zero_grad()
     loss = F.cross_entropy(model(x), y)
     loss.backward()

@@ -1,5 +1,4 @@
 import random
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,19 +12,12 @@ audit_randomness = Exercise(
     hints=[
         "Run an experiment with a control. What must two runs have in common, for a difference between them "
         "to point at one generator?",
-        "Seed all three before every run. Two runs with equal seeds test for an uncontrolled source, "
-        "and a run "
-        "with exactly one seed changed tests that generator. NaN is not equal to itself.",
-        "Save the three states, and put them back in a `finally`. Write one inner function that sets "
-        "three seeds "
-        "and returns a clone of the result, and another that compares two results, shapes first.",
+        "Seed all three before every run. Two runs with equal seeds test for an uncontrolled source, and a "
+        "run with exactly one seed changed tests that generator. NaN is not equal to itself.",
+        "Save the three states, and put them back in a `finally`. Write one inner function that sets three "
+        "seeds and returns a clone of the result, and another that compares two results, shapes first.",
     ],
 )
-
-
-def _audit(answer: Answer, *functions: Callable[[], Tensor]) -> None:
-    for function in functions:
-        answer(function)
 
 
 def _constant() -> Tensor:
@@ -59,14 +51,15 @@ def nothing(answer: Answer, draw: Draw) -> None:
 def from_torch(answer: Answer, draw: Draw) -> None:
     """A constant works, but a function that uses only `torch.rand` is misjudged. A generator matters if the
     result changes when its seed changes and the other two stay the same."""
-    _audit(answer, _torch_noise)
+    answer(_torch_noise)
 
 
 @audit_randomness.edge_case("NumPy's and Python's generators", control=from_torch)
 def from_others(answer: Answer, draw: Draw) -> None:
     """PyTorch's generator works, but a function that uses only NumPy's, or only Python's, is misjudged. Each
     of the three has a seed of its own."""
-    _audit(answer, _numpy_noise, _python_noise)
+    answer(_numpy_noise)
+    answer(_python_noise)
 
 
 @audit_randomness.edge_case("several generators", control=from_others)
@@ -76,7 +69,7 @@ def several(answer: Answer, draw: Draw) -> None:
     def all_three() -> Tensor:
         return torch.cat([_torch_noise(), _numpy_noise(), _python_noise()])
 
-    _audit(answer, all_three)
+    answer(all_three)
 
 
 @audit_randomness.edge_case("a generator that no seed reaches", control=from_others)
@@ -86,7 +79,8 @@ def uncontrolled(answer: Answer, draw: Draw) -> None:
     def fresh_and_torch_noise() -> Tensor:
         return _fresh_noise() + _torch_noise()
 
-    _audit(answer, _fresh_noise, fresh_and_torch_noise)
+    answer(_fresh_noise)
+    answer(fresh_and_torch_noise)
 
 
 @audit_randomness.edge_case("numbers that are drawn but not used", control=from_others)
@@ -102,7 +96,8 @@ def unused_draws(answer: Answer, draw: Draw) -> None:
         with torch.random.fork_rng(devices=[]):
             return _torch_noise()
 
-    _audit(answer, draws_and_discards, draws_and_rewinds)
+    answer(draws_and_discards)
+    answer(draws_and_rewinds)
 
 
 @audit_randomness.edge_case("a tiny effect", control=from_torch)
@@ -113,7 +108,7 @@ def tiny(answer: Answer, draw: Draw) -> None:
     def almost_constant() -> Tensor:
         return 1 + 1e-13 * torch.rand(9, dtype=torch.float64)
 
-    _audit(answer, almost_constant)
+    answer(almost_constant)
 
 
 @audit_randomness.edge_case("results of different shapes", control=from_others, explains_crash=True)
@@ -124,7 +119,7 @@ def shapes(answer: Answer, draw: Draw) -> None:
     def random_length() -> Tensor:
         return torch.zeros(random.randrange(2, 10**5))
 
-    _audit(answer, random_length)
+    answer(random_length)
 
 
 @audit_randomness.edge_case(
@@ -137,7 +132,7 @@ def same_elements(answer: Answer, draw: Draw) -> None:
     def random_axes() -> Tensor:
         return torch.zeros(random.sample([1, 1, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6], 12))
 
-    _audit(answer, random_axes)
+    answer(random_axes)
 
 
 @audit_randomness.edge_case("a result with a NaN", control=from_torch)
@@ -148,7 +143,7 @@ def with_nan(answer: Answer, draw: Draw) -> None:
     def noise_and_nan() -> Tensor:
         return torch.cat([_torch_noise(), torch.tensor([torch.nan])])
 
-    _audit(answer, noise_and_nan)
+    answer(noise_and_nan)
 
 
 @audit_randomness.edge_case("a result that is NaN or 0, at random", control=with_nan)
@@ -158,7 +153,7 @@ def nan_or_zero(answer: Answer, draw: Draw) -> None:
     def nans_and_zeros() -> Tensor:
         return torch.where(torch.rand(64) < 0.5, torch.nan, 0.0)
 
-    _audit(answer, nans_and_zeros)
+    answer(nans_and_zeros)
 
 
 @audit_randomness.edge_case("a result with an infinity", control=with_nan)
@@ -169,7 +164,7 @@ def with_infinity(answer: Answer, draw: Draw) -> None:
     def noise_and_infinity() -> Tensor:
         return torch.cat([_torch_noise(), torch.tensor([torch.inf])])
 
-    _audit(answer, noise_and_infinity)
+    answer(noise_and_infinity)
 
 
 @audit_randomness.edge_case("other kinds of tensor", control=from_torch, explains_crash=True)
@@ -186,7 +181,9 @@ def other_tensors(answer: Answer, draw: Draw) -> None:
     def model_output() -> Tensor:
         return torch.ones(4, requires_grad=True) * _torch_noise()
 
-    _audit(answer, coin_flips, one_int, model_output)
+    answer(coin_flips)
+    answer(one_int)
+    answer(model_output)
 
 
 @audit_randomness.edge_case("a function that reuses its tensor", control=from_torch)
@@ -198,7 +195,7 @@ def reused(answer: Answer, draw: Draw) -> None:
     def refills() -> Tensor:
         return buffer.uniform_()
 
-    _audit(answer, refills)
+    answer(refills)
 
 
 @audit_randomness.case("the caller's generators")

@@ -20,9 +20,8 @@ repeatable_run = Exercise(
     hints=[
         "Go through the function line by line, and ask of each: could this come out differently in a "
         "new process?",
-        "`torch.manual_seed` reaches only PyTorch's generator, and only the draws that come after "
-        "it. One of the "
-        "four causes involves no generator at all.",
+        "`torch.manual_seed` reaches only PyTorch's generator, and only the draws that come after it. One of "
+        "the four causes involves no generator at all.",
         "Look at the order of the words, at what happens before the seed is set, at the generator that hides "
         "words, and at the one that shuffles.",
     ],
@@ -75,12 +74,15 @@ class _Run:
 
     def build_model(self, words: int) -> nn.Module:
         model = nn.Sequential(nn.EmbeddingBag(words, 4), nn.Dropout(0.2), nn.Linear(4, 2))
-        model.register_forward_pre_hook(lambda _, inputs: self.inputs.append(inputs[0].flatten().tolist()))
-        table = model.get_parameter("0.weight")
-        model.register_forward_pre_hook(lambda *_: self.tables.append(table.detach().clone()))
-        bias = model.get_parameter("2.bias")
-        model.register_forward_pre_hook(lambda *_: self.biases.append(bias.detach().clone()))
-        model.register_forward_pre_hook(lambda module, _: self.modes.append(module.training))
+
+        def record(module: nn.Module, inputs: tuple[Tensor]) -> None:
+            self.inputs.append(inputs[0].flatten().tolist())
+            self.tables.append(table.detach().clone())
+            self.biases.append(bias.detach().clone())
+            self.modes.append(module.training)
+
+        table, bias = model.get_parameter("0.weight"), model.get_parameter("2.bias")
+        model.register_forward_pre_hook(record)
         self.start = nn.utils.parameters_to_vector(model.parameters())
         return model
 
@@ -155,8 +157,5 @@ def other_seed(answer: Answer, draw: Draw) -> None:
         (one.order == other.order, "the order of the sentences"),
         (one.hides_like(other), "the choice of hidden words"),
     ]:
-        require(
-            not is_same,
-            "ignores_seed",
-            f"`seed` has no effect on {what}. Another seed has to change that too.",
-        )
+        message = f"`seed` has no effect on {what}. Another seed has to change that too."
+        require(not is_same, "ignores_seed", message)

@@ -100,15 +100,8 @@ def digits(answer: Answer, draw: Draw) -> None:
 @save_rotating.case("other files in the folder")
 def other_files(answer: Answer, draw: Draw) -> None:
     others = [
-        "best.pt",
-        "step_0.txt",
-        "step_1.pt.bak",
-        "step_1_ema.pt",
-        "step_best.pt",
-        "step_1_pt",
-        "old_step_1.pt",
-        "1.pt",
-        "notes.tmp",
+        *("best.pt", "step_0.txt", "step_1.pt.bak", "step_1_ema.pt", "step_best.pt", "step_1_pt"),
+        *("old_step_1.pt", "1.pt", "notes.tmp"),
     ]
     with _folder(2, 3) as folder:
         for name in others:
@@ -145,18 +138,18 @@ def failure(answer: Answer, draw: Draw) -> None:
     disk_full, bad_value = _DiskFullError("No space left on device"), TypeError("cannot pickle this value")
     for step, keep, error in [(3, 2, disk_full), (2, 2, disk_full), (3, 1, disk_full), (3, 2, bad_value)]:
         with _folder(1, 2) as folder:
-            before, trap = _contents(folder), _Unsavable(folder, error)
-            outcome = answer.catching((type(error),), {"trap": trap}, folder, step, keep)
+            before, unsavable = _contents(folder), _Unsavable(folder, error)
+            outcome = answer.catching((type(error),), {"trap": unsavable}, folder, step, keep)
             name = f"step_{step}.pt"
             message = (
                 f"Your function does not try to save `state` as `{name}`. A step that is saved again "
                 "replaces its file."
             )
-            require(trap.was_reached, "keeps_stale_file", message)
+            require(unsavable.was_reached, "keeps_stale_file", message)
             message = "Old checkpoints are deleted before the new one is safely written."
-            require(before.keys() <= trap.seen.keys(), "deletes_first", message)
+            require(before.keys() <= unsavable.seen.keys(), "deletes_first", message)
             message = f"A process that is killed during the save leaves a broken `{name}` behind."
-            require(trap.seen.get(name) == before.get(name), "writes_in_place", message)
+            require(unsavable.seen.get(name) == before.get(name), "writes_in_place", message)
             message = "The save failed, and the caller is not told. Let the error through."
             require(outcome == f"raises {type(error).__name__}", "hides_error", message)
             after = _contents(folder)

@@ -48,10 +48,9 @@ train_resumably = Exercise(
         "Drawing the epoch's order again after a restart gives another order, and moves the generator too. "
         "Either save the order, which is a tensor like any other, or save the shuffler's state from before "
         "the epoch began, and skip the batches that are done.",
-        "Write one loop over steps, with none over epochs. Keep the indices that this epoch has yet "
-        "to see, and "
-        "refill them from `randperm` when they run out. Save them with the three state dicts, the count of "
-        "steps and the generator's state.",
+        "Write one loop over steps, with none over epochs. Keep the indices that this epoch has yet to see, "
+        "and refill them from `randperm` when they run out. Save them with the three state dicts, the count "
+        "of steps and the generator's state.",
     ],
 )
 
@@ -84,9 +83,8 @@ class _Process:
     def _after_forward(self, logits: Tensor) -> None:
         if logits.requires_grad:
             loss = F.cross_entropy(logits, LABELS[self._step["batch"]])
-            (self._step["due"],) = torch.autograd.grad(
-                loss, self.model.get_parameter("4.weight"), retain_graph=True
-            )
+            weight = self.model.get_parameter("4.weight")
+            (self._step["due"],) = torch.autograd.grad(loss, weight, retain_graph=True)
 
     def _before_step(self) -> None:
         moments = [[value.clone() for value in state.values()] for state in self.optimizer.state.values()]
@@ -126,7 +124,7 @@ def _require_safe_file(path: Path) -> None:
         require(False, "unsafe_file", message)
 
 
-def _require_same_run(answer: Answer, stops: list[int]) -> None:
+def _require_same_run(answer: Answer, draw: Draw, stops: list[int]) -> None:
     (expected, expected_end), (actual, actual_end) = _train(answer, [STEPS]), _train(answer, [*stops, STEPS])
     for number, (due, seen) in enumerate(zip(expected, actual, strict=True), start=1):
         for part, cause in DIFFERENCES.items():
@@ -178,24 +176,11 @@ def unbroken(answer: Answer, draw: Draw) -> None:
     require(len(masks) == 9, "repeats_dropout", message)
 
 
-@train_resumably.case("a stop at the end of an epoch")
-def between_epochs(answer: Answer, draw: Draw) -> None:
-    _require_same_run(answer, [PER_EPOCH])
-
-
-@train_resumably.case("a stop in the middle of an epoch")
-def within_an_epoch(answer: Answer, draw: Draw) -> None:
-    _require_same_run(answer, [PER_EPOCH + 2])
-
-
-@train_resumably.case("several stops, two of them in one epoch")
-def several_stops(answer: Answer, draw: Draw) -> None:
-    _require_same_run(answer, [1, 3, 2 * PER_EPOCH, 9])
-
-
-@train_resumably.case("a restart with nothing left to do")
-def nothing_to_do(answer: Answer, draw: Draw) -> None:
-    _require_same_run(answer, [5, 5, 3, STEPS])
+add_case = train_resumably.cases_run_by(_require_same_run)
+add_case("a stop at the end of an epoch", [PER_EPOCH])
+add_case("a stop in the middle of an epoch", [PER_EPOCH + 2])
+add_case("several stops, two of them in one epoch", [1, 3, 2 * PER_EPOCH, 9])
+add_case("a restart with nothing left to do", [5, 5, 3, STEPS])
 
 
 @train_resumably.case("a batch size that divides the samples, and one above their number")

@@ -6,7 +6,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from helpers.checks.fashion_mnist.shared import USED_MODEL, used_fixture
+from helpers.checks.fashion_mnist.used_model import USED_MODEL, used_fixture
 from helpers.checks.training_fixture import TrainingFixture, make_loader
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import fashion_mnist as reference
@@ -23,7 +23,10 @@ clipped_epoch = Exercise(
 )
 
 
-def _clip(answer: Answer, fixture: TrainingFixture, loader: DataLoader, max_norm: float) -> dict[str, Any]:
+def _clip(
+    answer: Answer, draw: Draw, samples: int, max_norm: float, batch_size: int = 5, used: bool = False
+) -> dict[str, Any]:
+    fixture, loader = used_fixture() if used else TrainingFixture(), make_loader(draw, samples, batch_size)
     norms, share = answer(fixture.model, loader, fixture.optimizer, max_norm)
     fixture.require_mode(training=True)
     fixture.require_steps(answer, len(loader))
@@ -36,19 +39,10 @@ def _clip(answer: Answer, fixture: TrainingFixture, loader: DataLoader, max_norm
     return {"norms": norms, **fixture.changes(), "share of steps clipped": share}
 
 
-@clipped_epoch.case("a limit that is never reached")
-def loose_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, TrainingFixture(), make_loader(draw, 15, 5), 1e3)
-
-
-@clipped_epoch.case("a limit that every step exceeds")
-def tight_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, TrainingFixture(), make_loader(draw, 15, 5), 0.05)
-
-
-@clipped_epoch.case("a limit that some steps exceed")
-def middling_limit(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, TrainingFixture(), make_loader(draw, 33, 4), 0.6)
+add_case = clipped_epoch.cases_run_by(_clip)
+add_case("a limit that is never reached", samples=15, max_norm=1e3)
+tight_limit = add_case("a limit that every step exceeds", samples=15, max_norm=0.05)
+middling_limit = add_case("a limit that some steps exceed", samples=33, max_norm=0.6, batch_size=4)
 
 
 @clipped_epoch.edge_case("a norm that equals the limit", control=middling_limit)
@@ -62,14 +56,14 @@ def counts_the_limit(answer: Answer, draw: Draw) -> object:
 
 @clipped_epoch.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=tight_limit)
 def clip_used_model(answer: Answer, draw: Draw) -> object:
-    return _clip(answer, used_fixture(), make_loader(draw, 10, 5), 0.05)
+    return _clip(answer, draw, samples=10, max_norm=0.05, used=True)
 
 
 @clipped_epoch.edge_case("a last batch of one sample", control=tight_limit, explains_crash=True)
 def clip_one_sample(answer: Answer, draw: Draw) -> object:
     """Larger batches work, but not one of a single sample. It is a batch like any other, with a batch axis of
     size 1."""
-    return _clip(answer, TrainingFixture(), make_loader(draw, 6, 5), 0.05)
+    return _clip(answer, draw, samples=6, max_norm=0.05)
 
 
 @clipped_epoch.slips(
@@ -92,16 +86,15 @@ def slipped_clipping(
     for x, y in loader:
         optimizer.zero_grad()
         F.cross_entropy(model(x), y).backward()
-        each = torch.stack([p.grad.norm() for p in model.parameters() if p.grad is not None])
+        each_norm = torch.stack([p.grad.norm() for p in model.parameters() if p.grad is not None])
         logged = {
-            "squared_norm": each.norm() ** 2,
-            "sums_norms": each.sum(),
-            "logs_clipped_norm": each.norm().clamp(max=max_norm),
+            "squared_norm": each_norm.norm() ** 2,
+            "sums_norms": each_norm.sum(),
+            "logs_clipped_norm": each_norm.norm().clamp(max=max_norm),
         }
-        parameters = (
-            [] if slip == "clips_too_early" or (slip == "parameters_used_up" and norms) else parameters
-        )
-        norms.append(logged.get(slip, each.norm()).item() if parameters else 0.0)
+        if slip == "clips_too_early" or (slip == "parameters_used_up" and norms):
+            parameters = []
+        norms.append(logged.get(slip, each_norm.norm()).item() if parameters else 0.0)
         if slip == "clips_values":
             nn.utils.clip_grad_value_(parameters, max_norm)
         elif slip != "clips_too_late":

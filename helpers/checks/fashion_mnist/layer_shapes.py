@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -16,36 +15,23 @@ layer_shapes = Prediction(
         "kernel size, unless you give another.",
     ],
 )
-LAYERS: list[tuple[Callable[[], nn.Module], str, str]] = [
-    (
-        partial(nn.Conv2d, 1, 8, 5),
-        "no_padding",
-        "With no padding, how many places does a window of 5 fit into? The first counts too.",
-    ),
-    (partial(nn.MaxPool2d, 2), "pooling", "Pooling keeps the channels, and steps by its own size."),
-    (
-        partial(nn.Conv2d, 8, 16, 3, padding=2),
-        "padding",
-        "Padding is added on both sides, before the window slides.",
-    ),
-    (
-        partial(nn.Conv2d, 16, 20, 3, 2, 1),
-        "stride",
-        "Count the whole steps after the first window, then add it.",
-    ),
-    (partial(nn.AvgPool2d, 2), "odd_size", "A window that does not fit wholly is dropped."),
-    (
-        nn.Flatten,
-        "flatten",
-        "Channels, height and width merge into one axis. A shape of one axis is written (n,).",
-    ),
+
+
+def _shape_after(depth: int) -> tuple[int, ...]:
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 8, 5), nn.MaxPool2d(2), nn.Conv2d(8, 16, 3, padding=2)),
+        *(nn.Conv2d(16, 20, 3, stride=2, padding=1), nn.AvgPool2d(2), nn.Flatten()),
+    )
+    return tuple(model[:depth](torch.zeros(1, 1, 28, 28)).shape[1:])
+
+
+_ITEMS = [
+    ("no_padding", "With no padding, how many places does a window of 5 fit into? The first counts too."),
+    ("pooling", "Pooling keeps the channels, and steps by its own size."),
+    ("padding", "Padding is added on both sides, before the window slides."),
+    ("stride", "Count the whole steps after the first window, then add it."),
+    ("odd_size", "A window that does not fit wholly is dropped."),
+    ("flatten", "Channels, height and width merge into one axis. A shape of one axis is written (n,)."),
 ]
-
-
-def _shape_after(layers: int) -> tuple[int, ...]:
-    model = nn.Sequential(*(make() for make, _, _ in LAYERS[:layers]))
-    return tuple(model(torch.zeros(1, 1, 28, 28)).shape[1:])
-
-
-for _count, (_key, (_, _mistake, _why)) in enumerate(zip(reference.layer_shapes(), LAYERS, strict=True), 1):
-    layer_shapes.item(_key, _mistake, partial(_shape_after, _count), _why)
+for _depth, (_key, (_mistake, _why)) in enumerate(zip(reference.layer_shapes(), _ITEMS, strict=True), 1):
+    layer_shapes.item(_key, _mistake, partial(_shape_after, _depth), _why)

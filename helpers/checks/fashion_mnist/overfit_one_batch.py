@@ -7,7 +7,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Sampler, TensorDataset
 
-from helpers.checks.fashion_mnist.shared import USED_MODEL, used_fixture
+from helpers.checks.fashion_mnist.used_model import USED_MODEL, used_fixture
 from helpers.checks.training_fixture import FEATURES, TrainingFixture, make_loader, plain_step
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import fashion_mnist as reference
@@ -18,13 +18,13 @@ overfit_one_batch = Exercise(
         "A loader cannot be indexed, but it can be iterated. How do you take one item from an iterator?",
         "Fetch the batch with `next(iter(loader))`, and only once: "
         "a shuffling loader has a new first batch each time.",
-        "Loop up to `max_steps` times. Take a whole step, append its loss, and only then decide "
-        "whether to stop.",
+        "Loop up to `max_steps` times. Take a whole step, append its loss, and only then decide whether to "
+        "stop.",
     ],
 )
 
 
-class _Rotating(Sampler[int]):
+class _RotatingSampler(Sampler[int]):
     """A new order on each pass, as with shuffling, but without random numbers."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ def _overfit(
 ) -> dict[str, Any]:
     losses = answer(fixture.model, loader, fixture.optimizer, goal, max_steps)
     fixture.require_mode(training=True)
-    steps = sum(event.endswith("step") for event in fixture.events)
+    steps = len(fixture.steps)
     fixture.require_steps(answer, steps)
     message = (
         f"You take {steps} optimizer step(s), and return {len(losses)} loss(es). Each step has one loss."
@@ -81,7 +81,7 @@ def stops_at_the_goal(answer: Answer, draw: Draw) -> object:
 
 @overfit_one_batch.case("a loader that shuffles")
 def shuffling_loader(answer: Answer, draw: Draw) -> object:
-    return _overfit(answer, TrainingFixture(), make_loader(draw, 15, 5, sampler=_Rotating()), 0.0, 4)
+    return _overfit(answer, TrainingFixture(), make_loader(draw, 15, 5, sampler=_RotatingSampler()), 0.0, 4)
 
 
 @overfit_one_batch.case("a model in eval mode, with old gradients", cause=USED_MODEL, control=unreachable)

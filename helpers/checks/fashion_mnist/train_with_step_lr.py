@@ -4,7 +4,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from helpers.checks.fashion_mnist.shared import USED_MODEL, used_fixture
+from helpers.checks.fashion_mnist.used_model import USED_MODEL, used_fixture
 from helpers.checks.training_fixture import TrainingFixture, make_loader, plain_step
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import fashion_mnist as reference
@@ -94,7 +94,7 @@ def slipped_schedule(
     first = group["lr"]
     for epoch in range(epochs):
         for number, (x, y) in enumerate(loader):
-            ticks = {
+            scheduler_steps = {
                 "steps_per_batch": epoch * len(loader) + number,
                 "steps_too_early": epoch + 1,
                 "decays_late": max(epoch - 1, 0),
@@ -105,9 +105,9 @@ def slipped_schedule(
                 "never_decays": 0,
                 "only_reports": 0,
             }.get(slip, epoch)
-            group["lr"] = first * gamma ** (ticks // size)
+            group["lr"] = first * gamma ** (scheduler_steps // size)
             if number == 0:
-                shown = {"logs_next_rate": epoch + 1, "only_reports": epoch}.get(slip, ticks)
+                shown = {"logs_next_rate": epoch + 1, "only_reports": epoch}.get(slip, scheduler_steps)
                 rates.append(first * gamma ** (shown // size))
             plain_step(model.train(), optimizer, x, y)
     return rates

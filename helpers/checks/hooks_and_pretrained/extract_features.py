@@ -1,10 +1,12 @@
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.hooks_and_pretrained.shared import Residual, _nested, plain, require_no_hooks_left
+from helpers.checks.hooks_and_pretrained.cleanup import require_no_hooks_left
+from helpers.checks.hooks_and_pretrained.models import Residual, nested_model, plain_model
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import hooks_and_pretrained as reference
 
@@ -15,9 +17,9 @@ extract_features = Exercise(
         "afterwards?",
         "`clone` copies the values and stays in the graph. A hook must return None, or else it replaces the "
         "output. A wrong name can raise an error when some hooks are already in place.",
-        "Look each name up with `get_submodule`, register a hook that stores a clone unless it has "
-        "one already, "
-        "and keep the handles. Do that and the forward pass inside `try`, and remove the hooks in `finally`.",
+        "Look each name up with `get_submodule`, register a hook that stores a clone unless it has one "
+        "already, and keep the handles. Do that and the forward pass inside `try`, and remove the hooks in "
+        "`finally`.",
     ],
 )
 
@@ -37,18 +39,18 @@ def _features(answer: Answer, model: nn.Module, x: Tensor, names: Sequence[str])
 
 @extract_features.case("one layer")
 def one_layer(answer: Answer, draw: Draw) -> object:
-    return _features(answer, plain(), draw(6, 3), ["1"])
+    return _features(answer, plain_model(), draw(6, 3), ["1"])
 
 
 @extract_features.case("two layers")
 def two_layers(answer: Answer, draw: Draw) -> object:
-    return _features(answer, plain(), draw(6, 3), ["2", "0"])
+    return _features(answer, plain_model(), draw(6, 3), ["2", "0"])
 
 
 @extract_features.edge_case("dotted names, and a whole block", control=two_layers, explains_crash=True)
 def dotted_names(answer: Answer, draw: Draw) -> object:
     """Top-level layers work, but not a dotted name, or not the name of a module that contains others."""
-    return _features(answer, _nested(), draw(6, 3), ["body.1", "body", "head.0"])
+    return _features(answer, nested_model(), draw(6, 3), ["body.1", "body", "head.0"])
 
 
 @extract_features.edge_case("outputs that are then changed in place", control=dotted_names)
@@ -74,19 +76,17 @@ def switches_mode(answer: Answer, draw: Draw) -> object:
 
 @extract_features.case("a loss on the features")
 def gradient(answer: Answer, draw: Draw) -> object:
-    model = plain()
+    model = plain_model()
     (features,) = _features(answer, model, draw(6, 3), ["1"]).values()
     message = "The features are cut off from autograd, as they are after `detach` or under `no_grad`."
     require(features.requires_grad, "lost_gradient", message)
-    (found,) = answer.run(
-        torch.autograd.grad, features.sum(), model.get_parameter("0.weight"), allow_unused=True
-    )
-    require(
-        found is not None,
-        "runs_a_copy",
+    weight = model.get_parameter("0.weight")
+    (found,) = answer.run(torch.autograd.grad, features.sum(), weight, allow_unused=True)
+    message = (
         "No gradient reaches the model's own weights. The features must stay in the graph of the very "
-        "model that you are given.",
+        "model that you are given."
     )
+    require(found is not None, "runs_a_copy", message)
     return {"the gradient of the first weight": found}
 
 
@@ -98,7 +98,7 @@ def cleans_up(answer: Answer, draw: Draw) -> object:
 
 @extract_features.case("a name that the model does not have")
 def unknown_name(answer: Answer, draw: Draw) -> object:
-    model = plain()
+    model = plain_model()
     outcome = answer.catching((Exception,), model, draw(6, 3), ["0", "missing"])
     message = "A name that the model does not have is passed over in silence. Raise an error."
     require(outcome == "raises Exception", "ignores_unknown_name", message)
@@ -114,14 +114,10 @@ def keeps_inputs(model: nn.Module, x: Tensor, names: Sequence[str]) -> dict[str,
     def keep(name: str, module: nn.Module, inputs: tuple[Tensor]) -> None:
         features.setdefault(name, inputs[0].clone())
 
-    handles = []
-    try:
+    with ExitStack() as hooks:
         for name in names:
-            handles.append(model.get_submodule(name).register_forward_pre_hook(partial(keep, name)))
+            hooks.enter_context(model.get_submodule(name).register_forward_pre_hook(partial(keep, name)))
         model(x)
-    finally:
-        for handle in handles:
-            handle.remove()
     return features
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.hooks_and_pretrained.shared import Backwards, require_no_hooks_left
+from helpers.checks.hooks_and_pretrained.cleanup import require_no_hooks_left
+from helpers.checks.hooks_and_pretrained.models import Backwards
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import hooks_and_pretrained as reference
 
@@ -12,12 +13,10 @@ find_dead_layer = Exercise(
     reference.find_dead_layer,
     hints=[
         "Half of a healthy ReLU's outputs are zero. Over which axes must a unit be zero, to be dead?",
-        "Reduce over every axis except axis 1, which leaves one True or False for each unit. Hooks "
-        "fire in the "
-        "order in which the layers run.",
-        "Give each `nn.ReLU` a hook that works out its share of dead units, and appends its name to "
-        "a list if "
-        "that reaches `share`. Run the model, remove the hooks in a `finally`, and return the list's "
+        "Reduce over every axis except axis 1, which leaves one True or False for each unit. Hooks fire in "
+        "the order in which the layers run.",
+        "Give each `nn.ReLU` a hook that works out its share of dead units, and appends its name to a list "
+        "if that reaches `share`. Run the model, remove the hooks in a `finally`, and return the list's "
         "first entry.",
     ],
 )
@@ -34,17 +33,17 @@ class Mask(nn.Module):
         return torch.where(self.alive(torch.arange(x.numel()).view(x.shape)), self.level, -1.0)
 
 
-def _stage(alive: Callable[[Tensor], Tensor], level: float = 1.0) -> nn.Sequential:
+def _masked_relu(alive: Callable[[Tensor], Tensor], level: float = 1.0) -> nn.Sequential:
     return nn.Sequential(OrderedDict(mask=Mask(alive, level), relu=nn.ReLU()))
 
 
 def _with_dead_units(count: int) -> nn.Sequential:
     """For inputs of shape (7, 20)."""
-    return _stage(lambda position: position % 20 >= count)
+    return _masked_relu(lambda position: position % 20 >= count)
 
 
-def _chain(*stages: nn.Module) -> nn.Sequential:
-    return nn.Sequential(*(layer for stage in stages for layer in stage.children()))
+def _chain(*blocks: nn.Module) -> nn.Sequential:
+    return nn.Sequential(*(layer for block in blocks for layer in block.children()))
 
 
 @find_dead_layer.case("a healthy model, and one whose second ReLU is all zeros")
@@ -109,14 +108,14 @@ def at_the_limit(answer: Answer, draw: Draw) -> None:
 def only_sparse(answer: Answer, draw: Draw) -> None:
     """A layer that is sparse, but not dead, is misjudged. A unit is dead only if it is zero for every
     sample."""
-    answer(_stage(lambda position: position < 20), draw(40, 20))
-    answer(_stage(lambda position: position >= 39 * 20), draw(40, 20))
+    answer(_masked_relu(lambda position: position < 20), draw(40, 20))
+    answer(_masked_relu(lambda position: position >= 39 * 20), draw(40, 20))
 
 
 @find_dead_layer.edge_case("a faint signal", control=all_zeros)
 def faint(answer: Answer, draw: Draw) -> None:
     """A layer whose outputs are all 1e-12 is misjudged. A unit is dead only if it is exactly 0."""
-    answer(_stage(lambda position: position >= 0, level=1e-12), draw(7, 20))
+    answer(_masked_relu(lambda position: position >= 0, level=1e-12), draw(7, 20))
 
 
 @find_dead_layer.edge_case("a batch of one sample", control=partly_dead, explains_crash=True)
@@ -131,9 +130,9 @@ def one_sample(answer: Answer, draw: Draw) -> None:
 )
 def channels(answer: Answer, draw: Draw) -> None:
     """Images go wrong. A unit is a whole channel, and is alive if it fires at any position."""
-    answer(_stage(lambda position: position % 30 == 0), draw(2, 20, 5, 6))
-    answer(_stage(lambda position: position % 30 == 29), draw(2, 20, 5, 6))
-    answer(_stage(lambda position: position < 30), draw(2, 20, 5, 6))
+    answer(_masked_relu(lambda position: position % 30 == 0), draw(2, 20, 5, 6))
+    answer(_masked_relu(lambda position: position % 30 == 29), draw(2, 20, 5, 6))
+    answer(_masked_relu(lambda position: position < 30), draw(2, 20, 5, 6))
 
 
 @find_dead_layer.edge_case("zeros from a layer that is no ReLU", control=all_zeros)

@@ -10,7 +10,26 @@ from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import hooks_and_pretrained as reference
 
 SCALE_TOLERANCE = 0.05
-FURTHEST = 3.2
+MAX_SIGMAS = 3.2
+WRONG_SCALES = {
+    "no_gain": "That is 1 / √fan-in, which does not make up for what the ReLU removes.",
+    "fan_out": "The scale follows the number of outputs. It is the inputs that are summed.",
+    "both_fans": "That is Xavier's scale, which uses both fans and ignores the ReLU.",
+    "variance_as_std": "Your standard deviation is what the variance should be. It is the root of that.",
+    "narrow_uniform": "The weights are √3 times too small. Note that uniform numbers within ±b have a "
+    "standard deviation of only b / √3.",
+    "fills_the_bounds": "The weights are √3 times too large. So are uniform numbers within ±3 deviations, as "
+    "`trunc_normal_` gives with its default `std` of 1, and normal ones that take a uniform bound for their "
+    "`std`.",
+    "cut_too_close": "The weights are 12% too small, as they are after a cut at two deviations.",
+    "forgets_kernel": "Your scale is that for a fan-in of the input channels alone. A convolution sums over "
+    "the whole kernel, as well as over the input channels.",
+    "square_kernel": "Your scale is that for a kernel of 3 × 3, and this one is 3 × 5.",
+    "ignores_groups": "Your scale is that for all the input channels. With `groups`, an output reads only "
+    "those of its group.",
+    "ignores_slope": "`negative_slope` has no effect. A leaky ReLU removes less.",
+    "slope_not_squared": "Your scale is that for 1 + slope. In a mean square, the slope counts squared.",
+}
 
 init_deep = Exercise(
     reference.init_deep,
@@ -27,9 +46,9 @@ init_deep = Exercise(
     hints=[
         "Half of the inputs to a leaky ReLU pass unchanged, and half are multiplied by the slope. What share "
         "of their mean square comes out?",
-        "The layer multiplies the mean square by fan-in × the variance of its weights, and that has "
-        "to undo the "
-        "activation's share. The fan-in is the number of weights behind one output: look at `weight.shape`.",
+        "The layer multiplies the mean square by fan-in × the variance of its weights, and that has to undo "
+        "the activation's share. The fan-in is the number of weights behind one output: look at "
+        "`weight.shape`.",
         "Loop over `modules()`. Take the size of `weight[0]` as the fan-in, and solve for the standard "
         "deviation. Fill the weight with `trunc_normal_`, its bounds scaled too, and zero the bias "
         "if there is one.",
@@ -37,22 +56,21 @@ init_deep = Exercise(
 )
 
 
-def _require_scale(layer: Any, due: float, **suspects: tuple[float, str]) -> None:
-    """`suspects` are the standard deviations that known mistakes give."""
+def _require_scale(layer: Any, due: float, **wrong_scales: float) -> None:
+    """`wrong_scales` are the standard deviations that known mistakes give."""
     weight = layer.weight.detach()
     rms = weight.square().mean().sqrt().item()
     evidence = f"{layer}\n  standard deviation: expected {due:.4f}, yours {weight.std():.4f}"
-    require(
-        abs(weight.mean()) < 0.1 * rms or rms == 0, "not_centred", "The weights' mean is not 0.", evidence
-    )
+    message = "The weights' mean is not 0."
+    require(abs(weight.mean()) < 0.1 * rms or rms == 0, "not_centred", message, evidence)
     if abs(rms / due - 1) > SCALE_TOLERANCE:
-        for mistake, (std, message) in suspects.items():
-            require(abs(rms / std - 1) > 0.03, mistake, message, evidence)
+        for mistake, std in wrong_scales.items():
+            require(abs(rms / std - 1) > 0.03, mistake, WRONG_SCALES[mistake], evidence)
         message = f"Each such layer multiplies the signal by {rms / due:.2f}, so twenty of them multiply it "
         require(False, "wrong_scale", f"{message}by {min(rms / due, 1e9) ** 20:.1g}.", evidence)
     furthest = layer.weight.abs().max().item() / due
     message = f"A weight lies {furthest:.1f} standard deviations from 0. Bounds, in `clamp` and in "
-    require(furthest < FURTHEST, "outliers", message + "`trunc_normal_`, are absolute numbers.", str(layer))
+    require(furthest < MAX_SIGMAS, "outliers", message + "`trunc_normal_`, are absolute numbers.", str(layer))
 
 
 def _initialised(answer: Answer, layer: Any, *slope: float) -> Any:
@@ -74,31 +92,13 @@ def linear(answer: Answer, draw: Draw) -> None:
     _require_scale(
         layer,
         due,
-        no_gain=(due / 2**0.5, "That is 1 / √fan-in, which does not make up for what the ReLU removes."),
-        fan_out=(
-            math.sqrt(2 / 300),
-            "The scale follows the number of outputs. It is the inputs that are summed.",
-        ),
-        both_fans=(math.sqrt(2 / 700), "That is Xavier's scale, which uses both fans and ignores the ReLU."),
-        variance_as_std=(
-            due**2,
-            "Your standard deviation is what the variance should be. It is the root of that.",
-        ),
-        narrow_uniform=(
-            due / 3**0.5,
-            "The weights are √3 times too small. Note that uniform numbers within ±b have a standard "
-            "deviation of only b / √3.",
-        ),
-        fills_the_bounds=(
-            3**0.5 * due,
-            "The weights are √3 times too large. So are uniform numbers within ±3 deviations, as "
-            "`trunc_normal_` gives with its default `std` of 1, and normal ones that take a uniform bound "
-            "for their `std`.",
-        ),
-        cut_too_close=(
-            0.88 * due,
-            "The weights are 12% too small, as they are after a cut at two deviations.",
-        ),
+        no_gain=due / 2**0.5,
+        fan_out=math.sqrt(2 / 300),
+        both_fans=math.sqrt(2 / 700),
+        variance_as_std=due**2,
+        narrow_uniform=due / 3**0.5,
+        fills_the_bounds=3**0.5 * due,
+        cut_too_close=0.88 * due,
     )
     require(not layer.bias.any(), "bias_not_zero", "The biases should start at 0.")
 
@@ -118,18 +118,11 @@ def one_output(answer: Answer, draw: Draw) -> None:
 @init_deep.case("a convolution")
 def convolution(answer: Answer, draw: Draw) -> None:
     layer = _initialised(answer, nn.Conv2d(24, 80, (3, 5)))
-    message = (
-        "Your scale is that for a fan-in of the input channels alone. A convolution sums over the whole "
-        "kernel, as well as over the input channels."
-    )
     _require_scale(
         layer,
         math.sqrt(2 / (24 * 15)),
-        forgets_kernel=(math.sqrt(2 / 24), message),
-        square_kernel=(
-            math.sqrt(2 / (24 * 9)),
-            "Your scale is that for a kernel of 3 × 3, and this one is 3 × 5.",
-        ),
+        forgets_kernel=math.sqrt(2 / 24),
+        square_kernel=math.sqrt(2 / (24 * 9)),
     )
     require(not layer.bias.any(), "bias_not_zero", "The biases should start at 0.")
 
@@ -142,12 +135,8 @@ def convolution_without_bias(answer: Answer, draw: Draw) -> None:
 
 @init_deep.case("a convolution in four groups")
 def grouped(answer: Answer, draw: Draw) -> None:
-    message = (
-        "Your scale is that for all the input channels. With `groups`, an output reads only those of its "
-        "group."
-    )
     layer = _initialised(answer, nn.Conv2d(48, 200, 3, groups=4))
-    _require_scale(layer, math.sqrt(2 / (12 * 9)), ignores_groups=(math.sqrt(2 / (48 * 9)), message))
+    _require_scale(layer, math.sqrt(2 / (12 * 9)), ignores_groups=math.sqrt(2 / (48 * 9)))
 
 
 @init_deep.case("other layers that have weights")
@@ -158,11 +147,8 @@ def other_layers(answer: Answer, draw: Draw) -> None:
         message = (
             f"You change an `nn.{type(layer).__name__}`. Only `Linear` and `Conv2d` layers should change."
         )
-        require(
-            torch.equal(before, nn.utils.parameters_to_vector(layer.parameters())),
-            "touches_other_layers",
-            message,
-        )
+        after = nn.utils.parameters_to_vector(layer.parameters())
+        require(torch.equal(before, after), "touches_other_layers", message)
 
 
 @init_deep.case("a leaky ReLU")
@@ -171,11 +157,8 @@ def leaky(answer: Answer, draw: Draw) -> None:
         _require_scale(
             _initialised(answer, nn.Linear(400, 100), slope),
             math.sqrt(2 / (1 + slope**2) / 400),
-            ignores_slope=(math.sqrt(2 / 400), "`negative_slope` has no effect. A leaky ReLU removes less."),
-            slope_not_squared=(
-                math.sqrt(2 / (1 + slope) / 400),
-                "Your scale is that for 1 + slope. In a mean square, the slope counts squared.",
-            ),
+            ignores_slope=math.sqrt(2 / 400),
+            slope_not_squared=math.sqrt(2 / (1 + slope) / 400),
         )
     _require_scale(_initialised(answer, nn.Conv2d(24, 80, 3), 0.5), math.sqrt(2 / 1.25 / (24 * 9)))
 

@@ -4,13 +4,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.hooks_and_pretrained.shared import (
-    Backwards,
-    Residual,
-    _nested,
-    plain,
-    require_no_hooks_left,
-)
+from helpers.checks.hooks_and_pretrained.cleanup import require_no_hooks_left
+from helpers.checks.hooks_and_pretrained.models import Backwards, Residual, nested_model, plain_model
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import hooks_and_pretrained as reference
 
@@ -19,11 +14,9 @@ model_inventory = Exercise(
     hints=[
         "Only running the model can tell you the order and the shapes. What else does running it change?",
         "A hook is not told its module's name, so bind the name to it. A leaf is a module with no "
-        "`children()`. "
-        "A forward pass in training mode changes batch norm's buffers, even under `no_grad`.",
-        "Make a deep copy. Go through its `named_modules()`, give each leaf a hook that appends a "
-        "row, and call "
-        "the copy. Then there is nothing to clean up.",
+        "`children()`. A forward pass in training mode changes batch norm's buffers, even under `no_grad`.",
+        "Make a deep copy. Go through its `named_modules()`, give each leaf a hook that appends a row, and "
+        "call the copy. Then there is nothing to clean up.",
     ],
 )
 
@@ -31,8 +24,8 @@ model_inventory = Exercise(
 def _rows(answer: Answer, model: nn.Module, x: Tensor) -> dict[str, object]:
     rows = answer(model, x)
     message = (
-        "There are no rows. A hook fires only when the model that it is on runs. Note also that "
-        "`children()` returns a generator, which is true even when it is empty."
+        "There are no rows. A hook fires only when the model that it is on runs. Note also that `children()` "
+        "returns a generator, which is true even when it is empty."
     )
     require(rows or not list(model.children()), "no_rows", message)
     return {
@@ -44,19 +37,19 @@ def _rows(answer: Answer, model: nn.Module, x: Tensor) -> dict[str, object]:
 
 @model_inventory.case("three layers in a row")
 def three_layers(answer: Answer, draw: Draw) -> object:
-    return _rows(answer, plain(), draw(6, 3))
+    return _rows(answer, plain_model(), draw(6, 3))
 
 
 @model_inventory.edge_case("layers inside layers", control=three_layers)
 def nested(answer: Answer, draw: Draw) -> object:
     """Nested modules go wrong. List the leaves at every depth, by their dotted names."""
-    return _rows(answer, _nested(), draw(6, 3))
+    return _rows(answer, nested_model(), draw(6, 3))
 
 
 @model_inventory.edge_case("a frozen weight", control=three_layers)
 def frozen(answer: Answer, draw: Draw) -> object:
     """It goes wrong when one of a layer's parameters is frozen. Only those that require a gradient count."""
-    model = plain()
+    model = plain_model()
     model.get_parameter("0.weight").requires_grad_(False)
     return _rows(answer, model, draw(6, 3))
 
@@ -67,7 +60,7 @@ def frozen(answer: Answer, draw: Draw) -> object:
 def run_order(answer: Answer, draw: Draw) -> object:
     """It goes wrong when the layers run in another order than they are defined. The rows follow the model's
     own forward pass."""
-    return _rows(answer, Backwards(*plain()), draw(6, 3))
+    return _rows(answer, Backwards(*plain_model()), draw(6, 3))
 
 
 @model_inventory.edge_case("a layer that runs twice", control=run_order)
@@ -121,9 +114,8 @@ def untouched_after_error(answer: Answer, draw: Draw) -> object:
 
 @model_inventory.slips(
     lists_containers="Your rows include modules that contain others. List only the leaves.",
-    late_binding="Every row has the same name. A function defined in a loop reads the loop's "
-    "variable when it is "
-    "called, and by then the loop has ended.",
+    late_binding="Every row has the same name. A function defined in a loop reads the loop's variable when "
+    "it is called, and by then the loop has ended.",
     input_shapes="Those are the shapes of the inputs. A hook's third argument is the output.",
     counts_tensors="You count parameter tensors, and not the numbers in them.",
     class_names="Those are the names of the classes. A row needs the module's name in `named_modules()`.",
@@ -131,18 +123,16 @@ def untouched_after_error(answer: Answer, draw: Draw) -> object:
     drops_batch_axis="Your shapes leave out the batch axis. A row has the whole shape of the output.",
     counts_weights_only="Your counts leave out the biases.",
 )
-def _inventory(slip: str, model: nn.Module, x: Tensor) -> list[tuple[str, tuple[int, ...], int]]:
+def _slipped_inventory(slip: str, model: nn.Module, x: Tensor) -> list[tuple[str, tuple[int, ...], int]]:
     rows: list[tuple[str, tuple[int, ...], int]] = []
 
     def note(name: str, module: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         counted = [p for p in module.parameters() if p.ndim > 1 or slip != "counts_weights_only"]
         sizes = [1 if slip == "counts_tensors" else p.numel() for p in counted if p.requires_grad]
         name = {"late_binding": list(modules)[-1], "class_names": type(module).__name__}.get(slip, name)
-        shape = {"input_shapes": inputs[0].shape, "drops_batch_axis": output.shape[1:]}.get(
-            slip, output.shape
-        )
+        wrong_shapes = {"input_shapes": inputs[0].shape, "drops_batch_axis": output.shape[1:]}
         if list(module.parameters()) or slip != "skips_plain_leaves":
-            rows.append((name, tuple(shape), sum(sizes)))
+            rows.append((name, tuple(wrong_shapes.get(slip, output.shape)), sum(sizes)))
 
     modules = dict(copy.deepcopy(model).named_modules())
     for name, module in modules.items():

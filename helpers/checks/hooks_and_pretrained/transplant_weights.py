@@ -14,10 +14,9 @@ transplant_weights = Exercise(
         "Build a new dict that holds only what fits, and let `load_state_dict` do the copying.",
         "Give a colour kernel a grey image, the same in all three channels, and write out its output at one "
         "place. Which single weight gives the same result?",
-        "For each entry: remove the prefix, skip a key that the model lacks, adapt a colour kernel, "
-        "and keep the "
-        "entry if its shape now matches. Raise if nothing was kept. The result is the model's keys "
-        "minus those.",
+        "For each entry: remove the prefix, skip a key that the model lacks, adapt a colour kernel, and keep "
+        "the entry if its shape now matches. Raise if nothing was kept. The result is the model's keys minus "
+        "those.",
     ],
 )
 
@@ -26,12 +25,8 @@ def _network(
     channels: int = 3, classes: int = 5, width: int = 4, head: str = "head", features: int = 3
 ) -> nn.Module:
     """Every number is different, the buffers' too."""
-    parts = {
-        "stem": nn.Conv2d(channels, width, (2, 3)),
-        "norm": nn.BatchNorm2d(width),
-        head: nn.Linear(features, classes),
-    }
-    model = nn.Sequential(OrderedDict(parts))
+    stem, norm = nn.Conv2d(channels, width, (2, 3)), nn.BatchNorm2d(width)
+    model = nn.Sequential(OrderedDict({"stem": stem, "norm": norm, head: nn.Linear(features, classes)}))
     for value in model.state_dict().values():
         value.copy_(torch.rand(value.shape) + 1)
     return model

@@ -51,9 +51,8 @@ def given(
 def _fit(
     answer: Answer, draw: Draw, *, batches: int, epochs: int, max_norm: float, training: bool = True
 ) -> dict[str, Any]:
-    fixture = TrainingFixture()
+    fixture = TrainingFixture().with_old_gradients()
     fixture.model.train(training)
-    fixture.leave_old_gradients()
     scheduler = StepLR(fixture.optimizer, step_size=1, gamma=0.5)
     validation = draw(7, FEATURES), draw.integers(CLASSES, 7)
     loader = make_loader(draw, 5 * batches, 5)
@@ -64,17 +63,15 @@ def _fit(
     message = "Some training steps run in eval mode. Every epoch must begin by switching to training mode."
     require(all(f.training for f in fixture.forwards if f.recorded), "stays_in_eval_mode", message)
     message = "Validation must run in eval mode, and record no graph."
-    require(
-        sum(not (f.training or f.recorded) for f in fixture.forwards) >= epochs,
-        "validates_in_training",
-        message,
-    )
+    validations = sum(not (f.training or f.recorded) for f in fixture.forwards)
+    require(validations >= epochs, "validates_in_training", message)
     return {**fixture.changes(), "validation losses": history}
 
 
-@fit.case("one batch, one epoch, and a limit that is never reached")
-def simplest(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, batches=1, epochs=1, max_norm=1e6)
+add_case = fit.cases_run_by(_fit)
+simplest = add_case(
+    "one batch, one epoch, and a limit that is never reached", batches=1, epochs=1, max_norm=1e6
+)
 
 
 @fit.edge_case("gradients above the limit", control=simplest)
@@ -84,19 +81,9 @@ def not_clipped(answer: Answer, draw: Draw) -> object:
     return _fit(answer, draw, batches=1, epochs=1, max_norm=0.05)
 
 
-@fit.case("three batches")
-def three_batches(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, batches=3, epochs=1, max_norm=0.05)
-
-
-@fit.case("three epochs")
-def three_epochs(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, batches=2, epochs=3, max_norm=0.3)
-
-
-@fit.case("a model that arrives in eval mode")
-def from_eval_mode(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, batches=1, epochs=1, max_norm=0.3, training=False)
+add_case("three batches", batches=3, epochs=1, max_norm=0.05)
+add_case("three epochs", batches=2, epochs=3, max_norm=0.3)
+add_case("a model that arrives in eval mode", batches=1, epochs=1, max_norm=0.3, training=False)
 
 
 @fit.mistake("The scheduler steps before the epoch's training, so the first learning rate is never used.")

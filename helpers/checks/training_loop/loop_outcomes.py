@@ -44,44 +44,34 @@ def _outcome(order: str) -> str:
         return "error"
     if not any(change.any() for change in changes.values()):
         return "frozen"
-    return (
-        "different"
-        if first_difference(_changes_after("zero forward backward clip step"), changes)
-        else "same"
-    )
+    expected = _changes_after("zero forward backward clip step")
+    return "different" if first_difference(expected, changes) else "same"
 
 
-for _order, _mistake, _explanation in [
-    (
-        "forward zero backward clip step",
-        "zero_after_forward",
-        "`zero` touches `.grad` only, never the graph.",
-    ),
-    (
-        "forward backward clip step zero",
-        "zero_last",
-        "A new model has no gradients. What does `backward` find?",
-    ),
-    (
-        "zero forward backward clip zero step",
-        "zero_before_step",
-        "What is left in `.grad` when `step` reads it?",
-    ),
-    (
-        "zero forward step backward clip",
-        "step_early",
-        "This pass's gradients wait for the next. Do they survive?",
-    ),
-    (
-        "zero forward backward step clip",
-        "clip_late",
-        "Which gradients does `step` use: clipped or unclipped?",
-    ),
-    (
-        "zero forward backward backward clip step",
-        "backward_twice",
-        "What does `backward` do to saved tensors?",
-    ),
-    ("forward backward clip step", "never_zero", "`backward` adds to `.grad`. Does clipping undo that?"),
-]:
-    loop_outcomes.item(_order, _mistake, partial(_outcome, _order), _explanation)
+def _predict(order: str, mistake: str, explanation: str) -> None:
+    loop_outcomes.item(order, mistake, partial(_outcome, order), explanation)
+
+
+_predict(
+    "forward zero backward clip step", "zero_after_forward", "`zero` touches `.grad` only, never the graph."
+)
+_predict(
+    "forward backward clip step zero", "zero_last", "A new model has no gradients. What does `backward` find?"
+)
+_predict(
+    "zero forward backward clip zero step",
+    "zero_before_step",
+    "What is left in `.grad` when `step` reads it?",
+)
+_predict(
+    "zero forward step backward clip",
+    "step_early",
+    "This pass's gradients wait for the next. Do they survive?",
+)
+_predict(
+    "zero forward backward step clip", "clip_late", "Which gradients does `step` use: clipped or unclipped?"
+)
+_predict(
+    "zero forward backward backward clip step", "backward_twice", "What does `backward` do to saved tensors?"
+)
+_predict("forward backward clip step", "never_zero", "`backward` adds to `.grad`. Does clipping undo that?")

@@ -6,7 +6,7 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader, TensorDataset
 
 from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, TrainingFixture, make_loader
-from helpers.checks.training_loop.shared import MEAN_SLIPS, slipped_mean
+from helpers.checks.training_loop.wrong_means import MEAN_SLIPS, slipped_mean
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import training_loop as reference
 
@@ -60,9 +60,7 @@ def batch_of_one(answer: Answer, draw: Draw) -> object:
 @train_one_epoch.edge_case("a model that arrives with gradients", control=equal_batches)
 def old_gradients(answer: Answer, draw: Draw) -> object:
     """A fresh model works, but not one that arrives with gradients. Those must not enter the first step."""
-    fixture = TrainingFixture()
-    fixture.leave_old_gradients()
-    return _train(answer, fixture, make_loader(draw, 10, 5))
+    return _train(answer, TrainingFixture().with_old_gradients(), make_loader(draw, 10, 5))
 
 
 @train_one_epoch.case("a model that arrives in eval mode, wholly or in part")
@@ -92,10 +90,8 @@ def token_inputs(answer: Answer, draw: Draw) -> object:
 def stateful(answer: Answer, draw: Draw) -> object:
     """One epoch of plain SGD works, but not two with batch norm, momentum and weight decay. Every forward
     pass moves batch norm's statistics, and the optimizer's state has to last from step to step."""
-    fixture, loader = (
-        TrainingFixture(batch_norm=True, lr=0.1, momentum=0.9, weight_decay=0.1),
-        make_loader(draw, 13, 5),
-    )
+    fixture = TrainingFixture(batch_norm=True, lr=0.1, momentum=0.9, weight_decay=0.1)
+    loader = make_loader(draw, 13, 5)
     losses = [answer(fixture.model, loader, F.cross_entropy, fixture.optimizer) for _ in range(2)]
     return {**fixture.changes(), "returned losses": losses}
 
@@ -106,11 +102,9 @@ def stateful(answer: Answer, draw: Draw) -> object:
 def partial_loader(answer: Answer, draw: Draw) -> object:
     """It works when the loader delivers its whole data set, but not with `drop_last` or a sampler. The mean
     is over the samples that are delivered."""
-    loaders = (
-        make_loader(draw, 12, 5, drop_last=True),
-        make_loader(draw, 12, 5, sampler=[9, 2, 7, 0, 4, 11, 5]),
-    )
-    return [_train(answer, TrainingFixture(), loader) for loader in loaders]
+    dropping = make_loader(draw, 12, 5, drop_last=True)
+    sampling = make_loader(draw, 12, 5, sampler=[9, 2, 7, 0, 4, 11, 5])
+    return [_train(answer, TrainingFixture(), loader) for loader in (dropping, sampling)]
 
 
 @train_one_epoch.slips(

@@ -14,9 +14,8 @@ train_spiral = Exercise(
         "Look at the accuracy on the training points first. If that is low, the model or the optimizer "
         "is too weak, and no trick against overfitting will help.",
         "Five tight arms need more bends than three loose ones, so more units, and more steps to place them.",
-        "Two hidden layers of 64 with ReLU, Adam at 1e-2, and 80 epochs in batches of 100 will "
-        "do. The points "
-        "come sorted by arm, so shuffle them if you use batches.",
+        "Two hidden layers of 64 with ReLU, Adam at 1e-2, and 80 epochs in batches of 100 will do. The "
+        "points come sorted by arm, so shuffle them if you use batches.",
     ],
 )
 ARMS, TURNS, SPIRAL_GOAL = 5, 1.5, 0.97
@@ -59,9 +58,8 @@ def unseen_points(answer: Answer, draw: Draw) -> str:
             "scaling of the points has to be inside it."
         )
         require(seen >= 0.995, "underfits", message)
-        require(
-            False, "overfits", "Your model fits its training points, but not new ones. Try a smaller one."
-        )
+        message = "Your model fits its training points, but not new ones. Try a smaller one."
+        require(False, "overfits", message)
     return "reached"
 
 

@@ -1,9 +1,10 @@
+"""Known mistakes in turning the means of batches into the mean over a loader's samples."""
+
 from typing import Any
 
 MEAN_SLIPS = {
-    "mean_of_means": "Every batch counts the same in your mean, so a small last batch weighs too "
-    "much. Weight "
-    "each by its own size.",
+    "mean_of_means": "Every batch counts the same in your mean, so a small last batch weighs too much. "
+    "Weight each by its own size.",
     "total_loss": "You return the total loss. Divide it by the number of samples.",
     "sum_of_means": "You return the sum of the batch losses, not the mean per sample.",
     "unweighted_sum": "You add up batch means, then divide by the number of samples. First multiply each "

@@ -1,12 +1,11 @@
-from typing import Any
+"""A model that arrives in eval mode and with gradients, and the feedback on failing with it."""
 
 from helpers.checks.training_fixture import TrainingFixture
 
 
-def used_fixture(**sgd_options: Any) -> TrainingFixture:
+def used_fixture() -> TrainingFixture:
     """As a model is after some training and a validation."""
-    fixture = TrainingFixture(**sgd_options)
-    fixture.leave_old_gradients()
+    fixture = TrainingFixture().with_old_gradients()
     fixture.model.eval()
     return fixture
 
