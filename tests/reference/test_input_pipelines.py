@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from helpers.checks.input_pipelines.workers import SimulatedLoader
+from helpers.checks.input_pipelines.simulated_loader import SimulatedLoader
 from helpers.reference.input_pipelines import AugmentedSamples, PackedRecords, ShardStream, TokenWindows
 from tests.conftest import ROOT, run_python
 

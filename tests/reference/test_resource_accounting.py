@@ -7,7 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import gpt
-from helpers.checks.resource_accounting.measuring import counted_flops, counted_parameters, counted_peak
+from helpers.checks.resource_accounting.gpt_measurements import (
+    counted_flops,
+    counted_parameters,
+    counted_peak,
+)
 from helpers.reference import resource_accounting as reference
 from tests.conftest import ROOT
 

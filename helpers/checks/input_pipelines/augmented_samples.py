@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from helpers.checks.input_pipelines.workers import SimulatedLoader
+from helpers.checks.input_pipelines.simulated_loader import SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import input_pipelines as reference
 
@@ -62,59 +62,49 @@ def _draws(
     return [[drawn for _, drawn in epoch] for epoch in epochs]
 
 
-def _require_fresh(first: list[int], second: list[int], workers: int, peek: bool) -> None:
-    ours = [drawn for index, drawn in enumerate(first) if index // 2 % max(workers, 1) == 0]
-    require(
-        len(set(ours)) == len(ours),
-        "samples_repeat",
+def _require_fresh(
+    answer: Answer, draw: Draw, workers: int, persistent: bool = False, peek: bool = False
+) -> None:
+    first, second = _draws(answer, workers, persistent=persistent, peek=peek)
+    of_worker_0 = [drawn for index, drawn in enumerate(first) if index // 2 % max(workers, 1) == 0]
+    message = (
         "Within one process, different samples get the same random numbers. Generators that start from "
-        "the same seed, or the same state, repeat each other.",
+        "the same seed, or the same state, repeat each other."
     )
+    require(len(set(of_worker_0)) == len(of_worker_0), "samples_repeat", message)
     require(
         len(set(first)) == len(first),
         "workers_repeat",
         "Two workers draw the same random numbers: their generators are copies, or have equal seeds."
         + " Whatever a look at `dataset[0]` leaves on the data set is copied to every worker." * peek,
     )
-    require(
-        not set(first) & set(second),
-        "epochs_repeat",
+    message = (
         "The second epoch draws the random numbers of the first again. Each epoch needs fresh ones, "
-        "although the indices and the workers' ids are the same.",
+        "although the indices and the workers' ids are the same."
     )
+    require(not set(first) & set(second), "epochs_repeat", message)
 
 
-def _fresh_case(title: str, workers: int, *, persistent: bool = False, peek: bool = False) -> None:
-    @AugmentedSamples.case(title)
-    def fresh(answer: Answer, draw: Draw) -> None:
-        first, second = _draws(answer, workers, persistent=persistent, peek=peek)
-        _require_fresh(first, second, workers, peek)
+def _require_seeded(answer: Answer, draw: Draw, workers: int) -> None:
+    run = _draws(answer, workers)
+    message = (
+        "Two runs after the same `torch.manual_seed` differ. It does not reach a `default_rng()` with no "
+        "seed, nor `random` and `np.random` in the main process. And `torch.seed()` undoes it."
+    )
+    require(run == _draws(answer, workers), "not_repeatable", message)
+    message = "Runs after different values of `torch.manual_seed` draw the same random numbers."
+    require(not set(run[0]) & set(_draws(answer, workers, seed=40)[0]), "ignores_the_seed", message)
 
 
-def _seeded_case(title: str, workers: int) -> None:
-    @AugmentedSamples.case(title)
-    def seeded(answer: Answer, draw: Draw) -> None:
-        run = _draws(answer, workers)
-        require(
-            run == _draws(answer, workers),
-            "not_repeatable",
-            "Two runs after the same `torch.manual_seed` differ. It does not reach a `default_rng()` with no "
-            "seed, nor `random` and `np.random` in the main process. And `torch.seed()` undoes it.",
-        )
-        require(
-            not set(run[0]) & set(_draws(answer, workers, seed=40)[0]),
-            "ignores_the_seed",
-            "Runs after different values of `torch.manual_seed` draw the same random numbers.",
-        )
-
-
-_fresh_case("two epochs with no workers", 0)
-_fresh_case("two epochs with three workers", 3)
-_fresh_case("two epochs with three persistent workers", 3, persistent=True)
-_fresh_case("a look at `dataset[0]`, and then two epochs with three workers", 3, peek=True)
-_fresh_case("a look at `dataset[0]`, and then three persistent workers", 3, persistent=True, peek=True)
-_seeded_case("the same run again, with two workers", 2)
-_seeded_case("the same run again, with no workers", 0)
+add_fresh = AugmentedSamples.cases_run_by(_require_fresh)
+add_fresh("two epochs with no workers", 0)
+add_fresh("two epochs with three workers", 3)
+add_fresh("two epochs with three persistent workers", 3, persistent=True)
+add_fresh("a look at `dataset[0]`, and then two epochs with three workers", 3, peek=True)
+add_fresh("a look at `dataset[0]`, and then three persistent workers", 3, persistent=True, peek=True)
+add_seeded = AugmentedSamples.cases_run_by(_require_seeded)
+add_seeded("the same run again, with two workers", 2)
+add_seeded("the same run again, with no workers", 0)
 
 
 @AugmentedSamples.case("6,000 samples")

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from helpers.checks.input_pipelines.workers import Shared, SimulatedLoader
+from helpers.checks.input_pipelines.simulated_loader import SharedResource, SimulatedLoader
 from helpers.grading import Prediction
 from helpers.reference import input_pipelines as reference
 
@@ -19,7 +19,7 @@ class Split(IterableDataset):
         return iter(range(info.id, 10, info.num_workers))
 
 
-class Disk(Shared):
+class Disk(SharedResource):
     reads = 0
 
 

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 from torch.utils.data import Dataset
 
-from helpers.checks.input_pipelines.workers import Shared, SimulatedLoader
+from helpers.checks.input_pipelines.simulated_loader import SharedResource, SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.values.formatting import brief
 from helpers.reference import input_pipelines as reference
@@ -48,7 +48,7 @@ class _ReadsEverything(Dataset):
         return [self[index] for index in indices]
 
 
-class Disk(Shared):
+class Disk(SharedResource):
     """One file, and a count of all that is done with it."""
 
     def __init__(self, records: list[bytes]) -> None:
@@ -64,11 +64,10 @@ class Disk(Shared):
 
     def take_counts(self) -> tuple[int, int, int]:
         """Files opened, bytes read and records decoded, since the last call."""
-        require(
-            all(file.closed for file in self.files),
-            "left_open",
-            "You leave the file open. Forked workers would share its position, and it cannot be pickled.",
+        message = (
+            "You leave the file open. Forked workers would share its position, and it cannot be pickled."
         )
+        require(all(file.closed for file in self.files), "left_open", message)
         counts = len(self.files), self.bytes_read, self.decode.calls
         self.files, self.bytes_read, self.decode.calls = [], 0, 0
         return counts
@@ -90,7 +89,7 @@ class _CountedFile(io.BytesIO):
         return count
 
 
-class _Decoder(Shared):
+class _Decoder(SharedResource):
     def __init__(self) -> None:
         self.calls, self.__name__ = 0, "decode"
 
@@ -118,7 +117,8 @@ def _require_samples(samples: Any, disk: Disk, indices: list[int]) -> None:
         require(given == wanted, "wrong_bytes", message, f"{sizes}: {wanted[:12]}... against {given[:12]}...")
 
 
-def _require_correct(answer: Answer, disk: Disk) -> None:
+def _require_correct(answer: Answer, draw: Draw, lengths: list[int] | None = None) -> None:
+    disk = _disk(draw, lengths)
     dataset, count = answer(disk, disk.decode), len(disk.records)
     length = answer.run(len, dataset)
     require(length == count, "wrong_length", f"The file has {count} records, and your length is {length}.")
@@ -130,19 +130,10 @@ def _require_correct(answer: Answer, disk: Disk) -> None:
         _require_samples(answer.run(lambda: dataset.__getitems__(list(indices))), disk, indices)
 
 
-@PackedRecords.case("23 records")
-def same_samples(answer: Answer, draw: Draw) -> None:
-    _require_correct(answer, _disk(draw))
-
-
-@PackedRecords.case("an empty record, and one of 70,000 bytes")
-def odd_sizes(answer: Answer, draw: Draw) -> None:
-    _require_correct(answer, _disk(draw, [5, 0, 70_000, 3, 0]))
-
-
-@PackedRecords.case("an empty file")
-def empty_file(answer: Answer, draw: Draw) -> None:
-    _require_correct(answer, _disk(draw, []))
+add_case = PackedRecords.cases_run_by(_require_correct)
+same_samples = add_case("23 records")
+add_case("an empty record, and one of 70,000 bytes", [5, 0, 70_000, 3, 0])
+add_case("an empty file", [])
 
 
 @PackedRecords.edge_case("negative indices", control=same_samples, explains_crash=True)

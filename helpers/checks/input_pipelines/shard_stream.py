@@ -5,7 +5,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from helpers.checks.input_pipelines.workers import Shared, SimulatedLoader
+from helpers.checks.input_pipelines.simulated_loader import SharedResource, SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import input_pipelines as reference
 
@@ -22,7 +22,7 @@ ShardStream = Exercise(
 )
 
 
-class Store(Shared):
+class Store(SharedResource):
     """Shards of unequal sizes, and a record of who opened them and how far they were read."""
 
     def __init__(self, shards: int) -> None:
@@ -52,9 +52,8 @@ def _build(answer: Answer, store: Store, **options: int) -> Any:
     stream = answer(list(store.sizes), store, **options)
     message = "A loader takes a data set for a stream only if it inherits from `IterableDataset`."
     require(isinstance(stream, IterableDataset), "not_iterable_dataset", message)
-    require(
-        not store.opened, "reads_when_built", "You open shards when the stream is built. Wait for a loop."
-    )
+    message = "You open shards when the stream is built. Wait for a loop."
+    require(not store.opened, "reads_when_built", message)
     return stream
 
 
@@ -75,14 +74,12 @@ def _epoch(answer: Answer, stream: Any, store: Store, workers: int) -> list[str]
         "worker: in `__init__`, `get_worker_info()` is None.",
         evidence,
     )
-    require(
-        not (lost and repeated),
-        "shares_do_not_fit",
+    message = (
         "Some samples come more than once and others never, so the workers' shares do not fit together. "
         "All have to cut the same list, in the same order, each at its own places. Note that the global "
-        "generators differ between workers, and so can the `hash` of a string.",
-        evidence,
+        "generators differ between workers, and so can the `hash` of a string."
     )
+    require(not (lost and repeated), "shares_do_not_fit", message, evidence)
     message = "Some samples never arrive. Every shard needs a reader, also when the numbers do not divide."
     require(not lost, "samples_lost", message, evidence)
     require(not repeated, "samples_repeated", "Some samples arrive more than once in an epoch.", evidence)
@@ -120,65 +117,60 @@ def lazily(answer: Answer, draw: Draw) -> None:
     )
 
 
-def _shared_case(title: str, shards: int, workers: int) -> None:
-    @ShardStream.case(title)
-    def shared(answer: Answer, draw: Draw) -> None:
-        store = Store(shards)
-        stream = _build(answer, store, seed=5)
-        for epoch in range(2):
-            answer.run(lambda epoch=epoch: stream.set_epoch(epoch))
-            _epoch(answer, stream, store, workers)
+def _two_epochs(answer: Answer, draw: Draw, shards: int, workers: int) -> None:
+    store = Store(shards)
+    stream = _build(answer, store, seed=5)
+    for epoch in range(2):
+        answer.run(lambda epoch=epoch: stream.set_epoch(epoch))
+        _epoch(answer, stream, store, workers)
 
 
-_shared_case("twelve shards, two workers", 12, 2)
-_shared_case("fourteen shards, four workers", 14, 4)
-_shared_case("nine shards, four workers", 9, 4)
-_shared_case("two shards, three workers", 2, 3)
-_shared_case("one shard, two workers", 1, 2)
-_shared_case("three shards, one worker", 3, 1)
+add_sharing = ShardStream.cases_run_by(_two_epochs)
+add_sharing("twelve shards, two workers", 12, 2)
+add_sharing("fourteen shards, four workers", 14, 4)
+add_sharing("nine shards, four workers", 9, 4)
+add_sharing("two shards, three workers", 2, 3)
+add_sharing("one shard, two workers", 1, 2)
+add_sharing("three shards, one worker", 3, 1)
 
 
-def _order_case(title: str, workers: int) -> None:
-    @ShardStream.case(title)
-    def orders(answer: Answer, draw: Draw) -> None:
-        store = Store(16)
+def _require_orders(answer: Answer, draw: Draw, workers: int) -> None:
+    store = Store(16)
 
-        def order(stream: Any, epoch: int | None = None) -> list[str]:
-            if epoch is not None:
-                answer.run(lambda: stream.set_epoch(epoch))
-            return _epoch(answer, stream, store, workers)
+    def order(stream: Any, epoch: int | None = None) -> list[str]:
+        if epoch is not None:
+            answer.run(lambda: stream.set_epoch(epoch))
+        return _epoch(answer, stream, store, workers)
 
-        stream = _build(answer, store, seed=5)
-        unset, first, second, third = order(stream), order(stream, 0), order(stream, 1), order(stream, 2)
-        require(
-            unset == order(_build(answer, store, seed=5)),
-            "not_repeatable",
-            "Two streams with the same seed give different orders. Use a generator of your own, and seed it.",
-        )
-        require(
-            first != second != third != first, "same_every_epoch", "Different epochs have the same order."
-        )
-        require(
-            third == order(_build(answer, store, seed=5), 2) == order(stream) and first == order(stream, 0),
-            "depends_on_history",
-            "An epoch's order depends on what ran before it, so a resumed run would differ. It may depend "
-            "only on `seed` and the epoch. A stored generator, and a list that is shuffled in place, both "
-            "remember earlier loops.",
-        )
-        require(unset == first, "wrong_first_epoch", "Until `set_epoch` is called, the epoch should be 0.")
-        message = "Streams with different seeds give the same order in epoch 0."
-        require(first != order(_build(answer, store, seed=60), 0), "ignores_seed", message)
-        zero, again = (order(_build(answer, store, seed=0)) for _ in range(2))
-        message = "With `seed=0`, two streams give different orders. It is a seed like any other."
-        require(zero == again, "not_repeatable", message)
-        message = "With `seed=0`, different epochs have the same order. It is a seed like any other."
-        require(zero != order(_build(answer, store, seed=0), 1), "same_every_epoch", message)
-        message = "A stream with no `seed` gives another order than one with `seed=0`, which is the default."
-        require(zero == order(_build(answer, store)), "wrong_default_seed", message)
+    stream = _build(answer, store, seed=5)
+    unset, first, second, third = order(stream), order(stream, 0), order(stream, 1), order(stream, 2)
+    message = (
+        "Two streams with the same seed give different orders. Use a generator of your own, and seed it."
+    )
+    require(unset == order(_build(answer, store, seed=5)), "not_repeatable", message)
+    require(first != second != third != first, "same_every_epoch", "Different epochs have the same order.")
+    require(
+        third == order(_build(answer, store, seed=5), 2) == order(stream) and first == order(stream, 0),
+        "depends_on_history",
+        "An epoch's order depends on what ran before it, so a resumed run would differ. It may depend "
+        "only on `seed` and the epoch. A stored generator, and a list that is shuffled in place, both "
+        "remember earlier loops.",
+    )
+    require(unset == first, "wrong_first_epoch", "Until `set_epoch` is called, the epoch should be 0.")
+    message = "Streams with different seeds give the same order in epoch 0."
+    require(first != order(_build(answer, store, seed=60), 0), "ignores_seed", message)
+    zero, again = (order(_build(answer, store, seed=0)) for _ in range(2))
+    message = "With `seed=0`, two streams give different orders. It is a seed like any other."
+    require(zero == again, "not_repeatable", message)
+    message = "With `seed=0`, different epochs have the same order. It is a seed like any other."
+    require(zero != order(_build(answer, store, seed=0), 1), "same_every_epoch", message)
+    message = "A stream with no `seed` gives another order than one with `seed=0`, which is the default."
+    require(zero == order(_build(answer, store)), "wrong_default_seed", message)
 
 
-_order_case("the order of sixteen shards, with no workers", 0)
-_order_case("the order of sixteen shards, with two workers", 2)
+add_order = ShardStream.cases_run_by(_require_orders)
+add_order("the order of sixteen shards, with no workers", 0)
+add_order("the order of sixteen shards, with two workers", 2)
 
 
 @ShardStream.case("what an epoch leaves behind")
@@ -188,8 +180,7 @@ def no_trace(answer: Answer, draw: Draw) -> None:
     stream = answer(shards, store)
     answer.run(lambda: (stream.set_epoch(1), list(stream)))
     require(shards == list(store.sizes), "changed_input", "You shuffle the caller's list. Work on a copy.")
-    require(
-        not answer.used_global_generator,
-        "touches_global_generator",
-        "You seed or draw from a global generator, which the augmentations use too. Make one of your own.",
+    message = (
+        "You seed or draw from a global generator, which the augmentations use too. Make one of your own."
     )
+    require(not answer.used_global_generator, "touches_global_generator", message)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from helpers.checks.input_pipelines.workers import SimulatedLoader, send
+from helpers.checks.input_pipelines.simulated_loader import SimulatedLoader, pickled_copy
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.memory import LiveBytes
 from helpers.reference import input_pipelines as reference
@@ -71,7 +71,10 @@ def _require_window(window: Any, expected: np.ndarray, index: int) -> None:
     require(window.tolist() == expected.tolist(), "wrong_tokens", message, evidence)
 
 
-def _require_windows(answer: Answer, tokens: np.ndarray, block: int, stride: int) -> None:
+def _require_windows(
+    answer: Answer, draw: Draw, count: int, block: int, stride: int, dtype: type[np.integer]
+) -> None:
+    tokens = (min(np.iinfo(dtype).max, 2**40) - draw.integers(200, count).numpy()).astype(dtype)
     starts = range(0, len(tokens) - block, stride)
     with _saved(tokens) as path:
         dataset = _build(answer, path, block, stride)
@@ -94,25 +97,19 @@ def _require_windows(answer: Answer, tokens: np.ndarray, block: int, stride: int
         del dataset
 
 
-def _windows_case(title: str, count: int, block: int, stride: int, dtype: type[np.integer]) -> None:
-    @TokenWindows.case(title)
-    def windows(answer: Answer, draw: Draw) -> None:
-        largest = min(np.iinfo(dtype).max, 2**40)
-        _require_windows(answer, (largest - draw.integers(200, count).numpy()).astype(dtype), block, stride)
-
-
-_windows_case("23 tokens of uint16", 23, 4, 1, np.uint16)
-_windows_case("a stride whose last window ends on the last token", 23, 4, 3, np.uint16)
-_windows_case("a stride that leaves tokens over", 25, 5, 5, np.uint16)
-_windows_case("a stride longer than a window", 23, 2, 7, np.uint16)
-_windows_case("just enough tokens for one window", 5, 4, 1, np.uint16)
-_windows_case("a file of uint8", 11, 3, 1, np.uint8)
-_windows_case("a file of int8", 11, 3, 1, np.int8)
-_windows_case("a file of int16", 11, 3, 1, np.int16)
-_windows_case("a file of int32", 11, 3, 1, np.int32)
-_windows_case("a file of uint32", 11, 3, 1, np.uint32)
-_windows_case("a file of int64", 11, 3, 1, np.int64)
-_windows_case("a file of uint64", 11, 3, 1, np.uint64)
+add_case = TokenWindows.cases_run_by(_require_windows)
+add_case("23 tokens of uint16", 23, 4, 1, np.uint16)
+add_case("a stride whose last window ends on the last token", 23, 4, 3, np.uint16)
+add_case("a stride that leaves tokens over", 25, 5, 5, np.uint16)
+add_case("a stride longer than a window", 23, 2, 7, np.uint16)
+add_case("just enough tokens for one window", 5, 4, 1, np.uint16)
+add_case("a file of uint8", 11, 3, 1, np.uint8)
+add_case("a file of int8", 11, 3, 1, np.int8)
+add_case("a file of int16", 11, 3, 1, np.int16)
+add_case("a file of int32", 11, 3, 1, np.int32)
+add_case("a file of uint32", 11, 3, 1, np.uint32)
+add_case("a file of int64", 11, 3, 1, np.int64)
+add_case("a file of uint64", 11, 3, 1, np.uint64)
 
 
 @TokenWindows.case("an index past the last window")
@@ -140,12 +137,11 @@ def is_a_copy(answer: Answer, draw: Draw) -> None:
             file.write(bytes(8))
         is_unchanged = window[-1].item() == 10
         del window
-    require(
-        is_unchanged,
-        "view_of_the_file",
+    message = (
         "Your window is a view of the read-only file, and a write to it would crash Python. `.long()` copies "
-        "only if the dtype changes.",
+        "only if the dtype changes."
     )
+    require(is_unchanged, "view_of_the_file", message)
 
 
 def _can_fetch(dataset: Any) -> bool:
@@ -161,7 +157,7 @@ def _pickle_and_fetch(answer: Answer, fetch_from: str | None) -> None:
         datasets = {"original": _build(answer, path, 4, 3)}
         answer.run(getitem, datasets["original"], 0)
         attributes = set(vars(datasets["original"]))
-        datasets["copy"], _ = answer.run(send, datasets["original"])
+        datasets["copy"], _ = answer.run(pickled_copy, datasets["original"])
         if fetch_from == "original" and (lost := attributes - set(vars(datasets["original"]))):
             message = (
                 f"Pickling removes `{min(lost)}` from the original, and its next fetch fails. Any change to "
@@ -237,7 +233,7 @@ def large_file(answer: Answer, draw: Draw) -> None:
             f"{peak[0] / 1e6:.0f} MB to build it and fetch one window",
         )
         for when, candidate in ("new", _build(answer, path, 8)), ("fetched from", dataset):
-            size = answer.run(send, candidate)[1]
+            size = answer.run(pickled_copy, candidate)[1]
             require(
                 size < 10_000,
                 "pickles_the_file" if when == "new" else "pickles_the_file_after_a_fetch",
@@ -251,7 +247,7 @@ def large_file(answer: Answer, draw: Draw) -> None:
         del dataset, candidate
 
 
-def _refused_case(title: str, mistake: str, content: np.ndarray | bytes, *stride: int) -> None:
+def _add_bad_file(title: str, mistake: str, content: np.ndarray | bytes, *stride: int) -> None:
     @TokenWindows.case(title)
     def refused(answer: Answer, draw: Draw) -> None:
         with _saved(content) as path, answer.running():
@@ -264,12 +260,12 @@ def _refused_case(title: str, mistake: str, content: np.ndarray | bytes, *stride
         require(False, mistake, f"Building the data set from {title} should raise a `ValueError`.")
 
 
-_refused_case("a file of exactly `block` tokens", "accepts_short_file", np.arange(4))
-_refused_case("a file of fewer than `block` tokens", "accepts_short_file", np.arange(2))
-_refused_case("a file of `block` tokens, with a stride of 3", "accepts_short_file", np.arange(4), 3)
-_refused_case("a file of floats", "accepts_floats", np.linspace(0, 9, 20))
-_refused_case("a file of bools", "accepts_bools", np.arange(20) % 2 == 0)
-_refused_case("a file with two axes", "accepts_matrix", np.arange(42).reshape(7, 6))
-_refused_case("a file of shape (20, 1)", "accepts_matrix", np.arange(20).reshape(20, 1))
-_refused_case("a file with no axes", "accepts_scalar", np.array(7))
-_refused_case("a raw file with no header", "accepts_raw_file", np.arange(300, dtype=np.uint16).tobytes())
+_add_bad_file("a file of exactly `block` tokens", "accepts_short_file", np.arange(4))
+_add_bad_file("a file of fewer than `block` tokens", "accepts_short_file", np.arange(2))
+_add_bad_file("a file of `block` tokens, with a stride of 3", "accepts_short_file", np.arange(4), 3)
+_add_bad_file("a file of floats", "accepts_floats", np.linspace(0, 9, 20))
+_add_bad_file("a file of bools", "accepts_bools", np.arange(20) % 2 == 0)
+_add_bad_file("a file with two axes", "accepts_matrix", np.arange(42).reshape(7, 6))
+_add_bad_file("a file of shape (20, 1)", "accepts_matrix", np.arange(20).reshape(20, 1))
+_add_bad_file("a file with no axes", "accepts_scalar", np.array(7))
+_add_bad_file("a raw file with no header", "accepts_raw_file", np.arange(300, dtype=np.uint16).tobytes())

@@ -16,23 +16,23 @@ from helpers.reference import mixed_precision as reference
 amp_step = Exercise(
     reference.amp_step,
     hints=[
-        "Start from the lesson's scaled loop. "
-        "At the point where you would clip, how large are the gradients?",
+        "Start from the lesson's scaled loop. At the point where you would clip, how large are the "
+        "gradients?",
         "Three calls touch the gradients after `backward`. Each needs the one before it to have run, and "
         "none of them needs an `if` of yours for the overflow.",
-        "Clear. Forward and loss under autocast. Backward on the scaled loss. Unscale, clip, "
-        "`scaler.step`, `scaler.update`. Return the plain loss as a float.",
+        "Clear. Forward and loss under autocast. Backward on the scaled loss. Unscale, clip, `scaler.step`, "
+        "`scaler.update`. Return the plain loss as a float.",
     ],
 )
 FLOAT16_ROUNDING = 2e-3
-NEVER = 1e6
+NEVER_REACHED = 1e6
 
 
-def _amp(
+def _steps(
     answer: Answer,
     draw: Draw,
     *,
-    max_norm: float = NEVER,
+    max_norm: float = NEVER_REACHED,
     steps: int = 1,
     fixture: TrainingFixture | None = None,
     loss_fn: LossFn = F.cross_entropy,
@@ -57,12 +57,11 @@ def _amp(
         require(in_float32, "ignores_loss_fn", "The `loss_fn` that you are given is never called.")
         message = "The loss is computed in float16, outside autocast. Inside it, losses run in float32."
         require(all(in_float32), "loss_outside_autocast", message)
-        require(
-            "backward" in fixture.events, "no_backward", "No backward pass runs, so there are no gradients."
-        )
+        message = "No backward pass runs, so there are no gradients."
+        require("backward" in fixture.events, "no_backward", message)
         message = (
-            "`scaler.update()` is not called after the step, so the scale never adapts and the "
-            "next step fails."
+            "`scaler.update()` is not called after the step, so the scale never adapts and the next step "
+            "fails."
         )
         require(not scaler._per_optimizer_states, "no_update", message)
         message = "The scaler that you are given is not used, so its scale can never adapt."
@@ -76,7 +75,7 @@ def _amp(
         require(not stale, "divides_by_new_scale", message)
         observed[f"step {step}"] = {**fixture.changes(), "scale": scaler.get_scale(), "returned loss": loss}
     message = "The optimizer steps more than once in a call. `scaler.step` does it for you."
-    require(sum(event.endswith("step") for event in fixture.events) <= steps, "steps_twice", message)
+    require(len(fixture.steps) <= steps, "steps_twice", message)
     return observed
 
 
@@ -93,7 +92,7 @@ def _require_autocast(fixture: TrainingFixture) -> None:
 
 @amp_step.case("a step that needs no clipping", tolerance=FLOAT16_ROUNDING)
 def plain_step(answer: Answer, draw: Draw) -> object:
-    return _amp(answer, draw)
+    return _steps(answer, draw)
 
 
 @amp_step.edge_case(
@@ -102,21 +101,19 @@ def plain_step(answer: Answer, draw: Draw) -> object:
 def clips_too_much(answer: Answer, draw: Draw) -> object:
     """A huge `max_norm` works, but not one of 5, although the true gradients are within it. The limit applies
     to the true gradients, and those within it stay as they are."""
-    return _amp(answer, draw, max_norm=5.0)
+    return _steps(answer, draw, max_norm=5.0)
 
 
 @amp_step.edge_case("a step that needs clipping", control=clips_too_much, tolerance=FLOAT16_ROUNDING)
 def wrong_clipping(answer: Answer, draw: Draw) -> object:
     """Clipping goes wrong. The joint norm of the true gradients must be at most `max_norm` at the step."""
-    return _amp(answer, draw, max_norm=0.05)
+    return _steps(answer, draw, max_norm=0.05)
 
 
 @amp_step.edge_case("a model that arrives with gradients", control=plain_step, tolerance=FLOAT16_ROUNDING)
 def old_gradients(answer: Answer, draw: Draw) -> object:
     """A fresh model works, but not one that arrives with gradients. Those must not enter the step."""
-    fixture = TrainingFixture(lr=4.0)
-    fixture.leave_old_gradients(20.0)
-    return _amp(answer, draw, fixture=fixture)
+    return _steps(answer, draw, fixture=TrainingFixture(lr=4.0).with_old_gradients(20.0))
 
 
 @amp_step.edge_case("gradients too small for float16", control=plain_step, tolerance=FLOAT16_ROUNDING)
@@ -127,14 +124,14 @@ def underflow(answer: Answer, draw: Draw) -> object:
     def tiny_loss(output: Tensor, y: Tensor) -> Tensor:
         return F.cross_entropy(output, y) * 2.0**-26
 
-    return _amp(answer, draw, fixture=TrainingFixture(lr=2.0**28), loss_fn=tiny_loss, init_scale=2.0**34)
+    return _steps(answer, draw, fixture=TrainingFixture(lr=2.0**28), loss_fn=tiny_loss, init_scale=2.0**34)
 
 
 @amp_step.edge_case("an overflow", control=plain_step, explains_crash=True, tolerance=FLOAT16_ROUNDING)
 def mishandles_overflow(answer: Answer, draw: Draw) -> object:
     """An overflow goes wrong. The weights must stay, the scale must fall, and the true loss must still be
     returned."""
-    return _amp(answer, draw, max_norm=1.0, fixture=TrainingFixture(weight_decay=0.1), init_scale=2.0**30)
+    return _steps(answer, draw, max_norm=1.0, fixture=TrainingFixture(weight_decay=0.1), init_scale=2.0**30)
 
 
 @amp_step.edge_case(
@@ -144,7 +141,7 @@ def recovery(answer: Answer, draw: Draw) -> object:
     """One step works, and so does one overflow, but not several calls in a row. Each call starts from the
     scaler and the optimizer as the last one left them."""
     options: dict[str, Any] = {"init_scale": 2.0**30, "backoff_factor": 2.0**-22, "growth_interval": 2}
-    return _amp(answer, draw, max_norm=0.2, steps=4, fixture=TrainingFixture(momentum=0.9), **options)
+    return _steps(answer, draw, max_norm=0.2, steps=4, fixture=TrainingFixture(momentum=0.9), **options)
 
 
 @amp_step.edge_case(
@@ -153,7 +150,7 @@ def recovery(answer: Answer, draw: Draw) -> object:
 def casts_input(answer: Answer, draw: Draw) -> object:
     """Float inputs work, but integer ones do not. The model takes `x` as it is: autocast casts what needs
     casting."""
-    return _amp(answer, draw, fixture=TrainingFixture(tokens=True))
+    return _steps(answer, draw, fixture=TrainingFixture(tokens=True))
 
 
 class _OnAnotherDevice(Tensor):
@@ -189,14 +186,13 @@ def another_device(answer: Answer, draw: Draw) -> str:
 @amp_step.slips(
     returns_scaled_loss="You return the scaled loss. The scale is for the backward pass only.",
     loss_divided_by_scale="You divide the loss by the scale, but it never was scaled.",
-    backward_unscaled="The step is `scale` times too small. "
-    "Either `backward()` runs on the plain loss, or the "
-    "gradients are unscaled twice.",
+    backward_unscaled="The step is `scale` times too small. Either `backward()` runs on the plain loss, or "
+    "the gradients are unscaled twice.",
     steps_on_scaled="The optimizer steps on scaled gradients. Let `scaler.step` take the step.",
     weights_unchanged="The weights do not move. `scaler.step` moves them only if it finds gradients, and "
     "all of them are finite.",
-    clips_scaled="You clip before unscaling, so the limit applies to gradients that are `scale` "
-    "times too large.",
+    clips_scaled="You clip before unscaling, so the limit applies to gradients that are `scale` times too "
+    "large.",
     no_clipping="The step uses unclipped gradients. Clipping belongs between unscaling and the step, and "
     "needs the parameters: a generator is used up after one pass.",
     clips_values="You clip each value to a range. The joint norm is what should be limited.",

@@ -44,10 +44,8 @@ def _master_steps(
             "Clear the model's gradients to None. A zero counts as a gradient, and momentum would act on it."
         )
         require(all(p.grad is None for p, _ in pairs), "zeroes_gradients", message)
-    return {
-        "change in the master weight, × scale / lr": (masters[0] - start) * scale / lr,
-        "bias": masters[1],
-    }
+    change = (masters[0] - start) * scale / lr
+    return {"change in the master weight, × scale / lr": change, "bias": masters[1]}
 
 
 @update_master_weights.case("one step, with a scale of 1", tolerance=1e-4)

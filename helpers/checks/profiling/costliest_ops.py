@@ -13,9 +13,8 @@ costliest_ops = Exercise(
         "Draw the example as bars. Every moment belongs to exactly one event: which?",
         "An event's whole duration comes off its *direct* parent, the shortest other event that contains it, "
         "and off nobody else.",
-        "Sort by start, with the longer event first on a tie. Keep a stack of the events that are "
-        "still open: "
-        "pop those that have ended, and the top one is the parent. Add up by name, and sort.",
+        "Sort by start, with the longer event first on a tie. Keep a stack of the events that are still "
+        "open: pop those that have ended, and the top one is the parent. Add up by name, and sort.",
     ],
 )
 
@@ -123,9 +122,8 @@ def fractions(answer: Answer, draw: Draw) -> object:
 )
 def _slipped(slip: str, events: Events, count: int = 3) -> list[tuple[str, float]]:
     def inside(outer: tuple[str, float, float]) -> Events:
-        return [
-            event for event in events if event is not outer and outer[1] <= event[1] < event[2] <= outer[2]
-        ]
+        _, start, end = outer
+        return [event for event in events if event is not outer and start <= event[1] < event[2] <= end]
 
     times: dict[str, float] = defaultdict(float)
     for event in events:

@@ -1,17 +1,17 @@
 import itertools
 from collections.abc import Iterable
 
-from helpers.checks.profiling.shared import OWN_CLOCK
+from helpers.checks.profiling.simulated_clock import SimulatedClock
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import profiling as reference
 
 
-class _Machine:
+class _Machine(SimulatedClock):
     """The nth call of either function takes its own cost times the nth of `slowness`."""
 
     def __init__(self, slowness: Iterable[float], old_cost: float, new_cost: float) -> None:
+        super().__init__()
         self._slowness, self._costs = iter(slowness), {"old": old_cost, "new": new_cost}
-        self._now, self.readings = 1000.0, 0
         self.calls: list[str] = []
 
     def _call(self, name: str) -> None:
@@ -23,10 +23,6 @@ class _Machine:
 
     def new(self) -> None:
         self._call("new")
-
-    def clock(self) -> float:
-        self.readings += 1
-        return self._now
 
 
 CALLS, ALLOWED_ERROR = 21, 0.05
@@ -57,7 +53,7 @@ def _require_fair(
         machine, truth = _Machine(slowness, unit * old_cost, unit * new_cost), old_cost / new_cost
         result = answer(machine.old, machine.new, machine.clock, calls)
         require(isinstance(result, float), "wrong_type", "Return one float.")
-        require(machine.readings, "own_clock", OWN_CLOCK)
+        machine.require_clock_read()
         most = max(map(machine.calls.count, ("old", "new")))
         require(
             most <= calls, "too_many_calls", f"You call a function {most} times, where {calls} are allowed."
@@ -68,12 +64,8 @@ def _require_fair(
         if abs(result / truth - 1) > ALLOWED_ERROR:
             changes = sum(a != b for a, b in itertools.pairwise(machine.calls))
             in_blocks = "You time one function for a long stretch, and then the other, on a changed machine."
-            require(
-                changes >= len(machine.calls) // 4 or len(set(slowness)) == 1,
-                "not_interleaved",
-                in_blocks,
-                evidence,
-            )
+            interleaved = changes >= len(machine.calls) // 4
+            require(interleaved or len(set(slowness)) == 1, "not_interleaved", in_blocks, evidence)
             require(False, mistake, message, evidence)
 
 
@@ -110,9 +102,8 @@ def hiccups(answer: Answer, draw: Draw) -> None:
 @fair_speedup.case("another program that starts or ends, and changes all the times threefold")
 def sudden_change(answer: Answer, draw: Draw) -> None:
     message = (
-        "A lasting jump in the machine's speed sways your result. A figure for all of `old` and one for "
-        "all of `new` can come from different sides of it, while neighbouring calls nearly always share a "
-        "side."
+        "A lasting jump in the machine's speed sways your result. A figure for all of `old` and one for all "
+        "of `new` can come from different sides of it, while neighbouring calls nearly always share a side."
     )
     _require_fair(answer, [1.0] * CALLS + [3.0] * CALLS, "divides_summaries", message)
     _require_fair(answer, [1.0] + [3.0] * (2 * CALLS), "divides_summaries", message)

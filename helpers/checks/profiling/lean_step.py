@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from helpers.checks.how import require_no_loop
+from helpers.checks.training_fixture import leave_old_gradients
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import Operators
 from helpers.reference import profiling as reference
@@ -20,9 +21,8 @@ lean_step = Exercise(
     hints=[
         "Profile it with the cell below the check, and read the numbers of calls as well as the times. Which "
         "would grow with the batch, and which with the data set?",
-        "There are four kinds of waste: work on samples that are not in the batch, loops over "
-        "samples, a result "
-        "that is computed twice, and values that Python asks for.",
+        "There are four kinds of waste: work on samples that are not in the batch, loops over samples, a "
+        "result that is computed twice, and values that Python asks for.",
         "Index first, with the whole `batch` at once, and normalise what you get. Keep the logits of the one "
         "forward pass, detach the loss, and count the right ones with a comparison and a sum.",
     ],
@@ -61,7 +61,7 @@ def _operators(answer: Answer, draw: Draw) -> Operators:
     return seen
 
 
-def _one_step(answer: Answer, model: Any, *others: Any) -> object:
+def _one_step(answer: Answer, model: Any, *others: Any) -> dict[str, Tensor]:
     loss, right = answer(model, *others)
     return {"loss": loss, "number right": right, "weights": model[0].weight + 0}
 
@@ -71,12 +71,11 @@ def same_training(answer: Answer, draw: Draw) -> object:
     model, *others = _arguments(draw, 40)
     observed = {}
     for step in ("first", "second"):
-        loss, right = answer(model, *others)
+        results = observed[f"the {step} step"] = _one_step(answer, model, *others)
         message = (
             "The loss that you return still has its graph, and a log of such losses would keep them all."
         )
-        require(not loss.requires_grad, "keeps_graph", message)
-        observed[f"the {step} step"] = {"loss": loss, "number right": right, "weights": model[0].weight + 0}
+        require(not results["loss"].requires_grad, "keeps_graph", message)
     return observed
 
 
@@ -85,8 +84,7 @@ def old_gradients(answer: Answer, draw: Draw) -> object:
     """A fresh model works, but not one that arrives with gradients. The slow step kept those out of its
     update."""
     model, *others = _arguments(draw, 6)
-    for parameter in model.parameters():
-        parameter.grad = torch.ones_like(parameter)
+    leave_old_gradients(model)
     return _one_step(answer, model, *others)
 
 
@@ -124,8 +122,8 @@ def one_pass(answer: Answer, draw: Draw) -> object:
 @lean_step.case("on a device that Python must not wait for")
 def never_waits(answer: Answer, draw: Draw) -> object:
     message = (
-        "Python asks for a tensor's values, as in `.item()`, `.cpu()`, an `if` or a mask. A "
-        "GPU would have to catch up."
+        "Python asks for a tensor's values, as in `.item()`, `.cpu()`, an `if` or a mask. A GPU would have "
+        "to catch up."
     )
     arguments = _arguments(draw, 6, "meta")
     with answer.running():

@@ -2,7 +2,7 @@ import itertools
 import statistics
 from collections.abc import Callable, Sequence
 
-from helpers.checks.profiling.shared import OWN_CLOCK
+from helpers.checks.profiling.simulated_clock import SimulatedClock
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import profiling as reference
 
@@ -10,13 +10,13 @@ Work = Callable[[], object]
 Clock = Callable[[], float]
 
 
-class _Device:
+class _Device(SimulatedClock):
     """`work` queues the next of `durations`. Unless `blocking`, the time passes only in `synchronize`."""
 
     def __init__(self, durations: Sequence[float], blocking: bool, queued: float) -> None:
+        super().__init__()
         self._durations = itertools.chain(durations, itertools.repeat(durations[-1]))
-        self._blocking, self._now, self._queued = blocking, 1000.0, queued
-        self.calls = self.readings = 0
+        self._blocking, self._queued, self.calls = blocking, queued, 0
 
     def work(self) -> None:
         self.calls += 1
@@ -26,10 +26,6 @@ class _Device:
 
     def synchronize(self) -> None:
         self._now, self._queued = self._now + self._queued, 0.0
-
-    def clock(self) -> float:
-        self.readings += 1
-        return self._now
 
 
 time_on_device = Exercise(
@@ -53,7 +49,7 @@ def _timed(
 ) -> dict[str, float]:
     device = _Device([*warmup, *timed], blocking, queued)
     result = answer(device.work, device.clock, device.synchronize, len(warmup), len(timed))
-    require(device.readings, "own_clock", OWN_CLOCK)
+    device.require_clock_read()
     message = (
         f"You call `work` {device.calls} times, for a warm-up of {len(warmup)} and {len(timed)} repeats."
     )

@@ -1,4 +1,4 @@
-from helpers.checks.resource_accounting.measuring import ON_PAPER, counted_parameters
+from helpers.checks.resource_accounting.gpt_measurements import ON_PAPER, counted_parameters
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import resource_accounting as reference
 

@@ -1,4 +1,4 @@
-from helpers.checks.resource_accounting.measuring import ON_PAPER, counted_peak
+from helpers.checks.resource_accounting.gpt_measurements import ON_PAPER, counted_peak
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import resource_accounting as reference
 
@@ -17,7 +17,7 @@ gpt_peak_bytes = Exercise(
 )
 
 
-def _judge_peak(answer: Answer, title: str, batch: int, length: int, **shape: int) -> object:
+def _peak(answer: Answer, title: str, batch: int, length: int, **shape: int) -> object:
     """A prediction within 10% stands as the measurement. Any other stands as itself, to be diagnosed."""
     sizes = {name: size for name, size in shape.items() if name != "states"}
     parameters = reference.gpt_parameter_count(context=length, tied=False, **sizes)
@@ -31,36 +31,34 @@ def _judge_peak(answer: Answer, title: str, batch: int, length: int, **shape: in
 
 @gpt_peak_bytes.case("AdamW and very few tokens", tolerance=0.03)
 def few_tokens(answer: Answer, draw: Draw) -> object:
-    return _judge_peak(answer, "few tokens", 1, 4, vocab=9, width=64, hidden=256, layers=2, states=2)
+    return _peak(answer, "few tokens", 1, 4, vocab=9, width=64, hidden=256, layers=2, states=2)
 
 
 @gpt_peak_bytes.edge_case("AdamW and many tokens", control=few_tokens, tolerance=0.03)
 def many_tokens(answer: Answer, draw: Draw) -> object:
     """Few tokens are right, and many are not. The peak then comes as backward begins, when every block's
     activations are alive."""
-    return _judge_peak(answer, "many tokens", 12, 40, vocab=9, width=32, hidden=128, layers=6, states=2)
+    return _peak(answer, "many tokens", 12, 40, vocab=9, width=32, hidden=128, layers=6, states=2)
 
 
 @gpt_peak_bytes.edge_case("a narrow MLP", control=many_tokens, tolerance=0.03)
 def narrow_mlp(answer: Answer, draw: Draw) -> object:
     """The peak is right when `hidden` is 4 × `width`, but not with a narrow MLP. Some of the tensors that a
     block saves are `hidden` wide."""
-    return _judge_peak(answer, "a narrow MLP", 12, 40, vocab=9, width=32, hidden=24, layers=7, states=2)
+    return _peak(answer, "a narrow MLP", 12, 40, vocab=9, width=32, hidden=24, layers=7, states=2)
 
 
 @gpt_peak_bytes.edge_case("a large vocabulary", control=many_tokens, tolerance=0.03)
 def large_vocabulary(answer: Answer, draw: Draw) -> object:
     """A small vocabulary is right, and a large one is not. Several tensors of `tokens` × `vocab` are alive as
     backward begins."""
-    return _judge_peak(
-        answer, "a large vocabulary", 6, 40, vocab=1500, width=32, hidden=128, layers=2, states=2
-    )
+    return _peak(answer, "a large vocabulary", 6, 40, vocab=1500, width=32, hidden=128, layers=2, states=2)
 
 
 @gpt_peak_bytes.edge_case("plain SGD and very few tokens", control=few_tokens, tolerance=0.03)
 def no_state(answer: Answer, draw: Draw) -> object:
     """AdamW is right, and SGD is not. A parameter has a weight, a gradient, and `states` numbers more."""
-    return _judge_peak(answer, "plain SGD", 1, 4, vocab=9, width=64, hidden=256, layers=2, states=0)
+    return _peak(answer, "plain SGD", 1, 4, vocab=9, width=64, hidden=256, layers=2, states=0)
 
 
 @gpt_peak_bytes.edge_case(
@@ -69,7 +67,7 @@ def no_state(answer: Answer, draw: Draw) -> object:
 def balanced(answer: Answer, draw: Draw) -> object:
     """It is right when either the gradients or the activations are far larger, but not when they are close,
     with `states=1`. The peak is the larger of two moments."""
-    return _judge_peak(answer, "momentum", 3, 20, vocab=9, width=64, hidden=256, layers=4, states=1)
+    return _peak(answer, "momentum", 3, 20, vocab=9, width=64, hidden=256, layers=4, states=1)
 
 
 @gpt_peak_bytes.slips(

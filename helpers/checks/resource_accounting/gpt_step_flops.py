@@ -1,4 +1,4 @@
-from helpers.checks.resource_accounting.measuring import ON_PAPER, counted_flops
+from helpers.checks.resource_accounting.gpt_measurements import ON_PAPER, counted_flops
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import resource_accounting as reference
 
@@ -7,13 +7,11 @@ gpt_step_flops = Exercise(
     barred=[ON_PAPER],
     hints=[
         "Work out the forward FLOPs of one token in one block, and in the head. The rest is multiplying.",
-        "Only matrices that multiply count: no tables, biases or norms. "
-        "Attention adds two products that have "
-        "no weights. Which parts does the backward pass never reach?",
+        "Only matrices that multiply count: no tables, biases or norms. Attention adds two products that "
+        "have no weights. Which parts does the backward pass never reach?",
         "A block has four square matrices and two of `width` × `hidden`, at 2 FLOPs an entry, and "
-        "attention's "
-        "two products. A frozen block runs forward only. The others, and the head, cost three times as much, "
-        "since a norm that trains comes before their matrices.",
+        "attention's two products. A frozen block runs forward only. The others, and the head, cost three "
+        "times as much, since a norm that trains comes before their matrices.",
     ],
 )
 
@@ -49,9 +47,8 @@ def frozen_blocks(answer: Answer, draw: Draw) -> None:
     predicted = answer(batch=5, length=7, vocab=31, width=10, hidden=23, layers=4, frozen=1)
     counted = counted_flops(5, 7, 31, 10, 23, 4, 1)
     if predicted == counted:
-        answer.report(
-            "FLOPs of a small GPT with a frozen block", f"predicted {predicted:,}, counted {counted:,}"
-        )
+        figures = f"predicted {predicted:,}, counted {counted:,}"
+        answer.report("FLOPs of a small GPT with a frozen block", figures)
 
 
 @gpt_step_flops.slips(

@@ -1,5 +1,3 @@
-from functools import partial
-
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -20,39 +18,40 @@ products_in_a_step = Prediction(
 )
 
 
-def _products(trained: set[int], input_needs_grad: bool) -> int:
+@products_in_a_step.items_measured_by
+def _predict(trained: set[int]) -> int:
+    """If no layer trains, the input needs a gradient."""
     layers = [nn.Linear(4, 4).requires_grad_(number in trained) for number in range(1, 6)]
     with FlopCounterMode(display=False) as counter:
-        nn.Sequential(*layers)(torch.ones(3, 4, requires_grad=input_needs_grad)).sum().backward()
+        nn.Sequential(*layers)(torch.ones(3, 4, requires_grad=not trained)).sum().backward()
     return counter.get_total_flops() // (2 * 3 * 4 * 4)
 
 
-for _key, _mistake, _trained, _explanation in [
-    (
-        "all layers train",
-        "all_train",
-        {1, 2, 3, 4, 5},
-        "Count both passes. Does anything need the data's gradient?",
-    ),
-    ("only the last trains", "last_trains", {5}, "Backward stops once nothing earlier needs a gradient."),
-    (
-        "only the first trains",
-        "first_trains",
-        {1},
-        "How does the gradient get from the loss to the first layer?",
-    ),
-    (
-        "only the third trains",
-        "third_trains",
-        {3},
-        "Frozen layers before the third and after it cost differently.",
-    ),
-    (
-        "none trains, but the input needs a gradient",
-        "input_only",
-        set(),
-        "Each layer passes a gradient on. Does any need one for its weight?",
-    ),
-    ("the first two are frozen", "two_frozen", {3, 4, 5}, "Does the third layer have to pass a gradient on?"),
-]:
-    products_in_a_step.item(_key, _mistake, partial(_products, _trained, not _trained), _explanation)
+_predict(
+    "all layers train",
+    "all_train",
+    {1, 2, 3, 4, 5},
+    "Count both passes. Does anything need the data's gradient?",
+)
+_predict("only the last trains", "last_trains", {5}, "Backward stops once nothing earlier needs a gradient.")
+_predict(
+    "only the first trains",
+    "first_trains",
+    {1},
+    "How does the gradient get from the loss to the first layer?",
+)
+_predict(
+    "only the third trains",
+    "third_trains",
+    {3},
+    "Frozen layers before the third and after it cost differently.",
+)
+_predict(
+    "none trains, but the input needs a gradient",
+    "input_only",
+    set(),
+    "Each layer passes a gradient on. Does any need one for its weight?",
+)
+_predict(
+    "the first two are frozen", "two_frozen", {3, 4, 5}, "Does the third layer have to pass a gradient on?"
+)

@@ -8,8 +8,7 @@ from torch.optim import Optimizer
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from helpers.checks.saving_memory.shared import MicroBatches
-from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, TrainingFixture
+from helpers.checks.training_fixture import CLASSES, FEATURES, LossFn, MicroBatches, TrainingFixture
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import saving_memory as reference
 
@@ -25,7 +24,7 @@ accumulated_step = Exercise(
 )
 
 
-class _Joins(TorchDispatchMode):
+class _JoinDetector(TorchDispatchMode):
     """Notices an operator that reads the inputs of several micro-batches."""
 
     def __init__(self, micro_batches: MicroBatches) -> None:
@@ -73,12 +72,12 @@ def _step(
 ) -> object:
     activations: list[tuple[Tensor, Tensor]] = []
     fixture.model[1].register_forward_hook(lambda _, inputs, output: activations.append((inputs[0], output)))
-    with _Joins(batches) as joins:
+    with _JoinDetector(batches) as joins:
         loss = answer(fixture.model, fixture.optimizer, loss_fn, batches)
     too_large = any(len(x) > max(len(x) for x, _ in batches) for x in fixture.inputs)
     message = "You join the micro-batches. The joined batch is the very thing that does not fit in memory."
     require(not joins.seen and not too_large, "joins_batches", message)
-    steps = sum(event.endswith("step") for event in fixture.events)
+    steps = len(fixture.steps)
     message = f"You take {steps} optimizer steps. Take one, after the last micro-batch."
     require(steps <= 1, "several_steps", message)
     fixture.require_steps(answer, 1)
@@ -123,9 +122,7 @@ def one_sample(answer: Answer, draw: Draw) -> object:
 @accumulated_step.edge_case("a model that arrives with gradients", control=uneven_sizes)
 def old_gradients(answer: Answer, draw: Draw) -> object:
     """A fresh model works, but not one that arrives with gradients. Those must not enter the step."""
-    fixture = TrainingFixture()
-    fixture.leave_old_gradients()
-    return _step(answer, fixture, _draw_batches(draw, [5, 2]))
+    return _step(answer, TrainingFixture().with_old_gradients(), _draw_batches(draw, [5, 2]))
 
 
 @accumulated_step.edge_case("another loss function", control=uneven_sizes, explains_crash=True)
@@ -173,9 +170,8 @@ WEIGHT_SLIPS = {
     equal_weights="Every micro-batch counts the same in your gradient, so the samples of a small one weigh "
     "too much. Weight each by its size.",
     clears_each_time="Only the last micro-batch reaches the step. Clear the gradients once, before the loop.",
-    mean_of_means="The step is right, but you return the plain mean of the micro-batches' losses. "
-    "Weight them "
-    "as you do the gradients.",
+    mean_of_means="The step is right, but you return the plain mean of the micro-batches' losses. Weight "
+    "them as you do the gradients.",
     sum_of_means="The step is right, but you return the sum of the micro-batches' mean losses.",
     last_share="The step is right, but you return the last micro-batch's part of the loss alone.",
     loss_after_step="You return the loss after the step. Return the one that the gradients came from.",
@@ -186,7 +182,6 @@ def _slipped(
     optimizer: Optimizer,
     loss_fn: LossFn,
     micro_batches: MicroBatches,
-    *,
     in_loss_too: bool = False,
 ) -> float:
     samples, count = sum(len(x) for x, _ in micro_batches), len(micro_batches)

@@ -13,20 +13,18 @@ backward_within = Exercise(
         "`model.head.weight` and `len(model.blocks)` give the sizes.",
         "From the second micro-batch on, all the gradients are alive beside the activations. The lesson's "
         "first estimate gives the bytes of one window. Leave a tenth spare.",
-        "Work out how many windows fit. If any do, split into micro-batches of that size, each "
-        "weighted by its "
-        "share. If none does, take one at a time, and run the model's parts yourself, with a "
-        "checkpoint round "
-        "each block.",
+        "Work out how many windows fit. If any do, split into micro-batches of that size, each weighted by "
+        "its share. If none does, take one at a time, and run the model's parts yourself, with a checkpoint "
+        "round each block.",
     ],
 )
 
 DEEP = {"vocab": 20, "context": 128, "width": 16, "heads": 2, "layers": 5}
 WIDE = {"vocab": 20, "context": 16, "width": 64, "heads": 2, "layers": 2}
-WORDY = {"vocab": 900, "context": 40, "width": 16, "heads": 2, "layers": 1}
+LARGE_VOCAB = {"vocab": 900, "context": 40, "width": 16, "heads": 2, "layers": 1}
 
 
-def _fit(
+def _backward(
     answer: Answer, draw: Draw, shape: dict[str, int], batch: int, budget: int, fits: str, length: int = 0
 ) -> object:
     """`fits` is the most that the budget holds with no checkpoint: "all", "some" or "none" of the windows."""
@@ -75,54 +73,53 @@ def _fit(
 
 
 UNEVEN_PARTS = (
-    "The gradient is right when the whole batch fits, but not when only some windows do. Every "
-    "window must count the same, also in a smaller last part."
+    "The gradient is right when the whole batch fits, but not when only some windows do. Every window must "
+    "count the same, also in a smaller last part."
 )
 
 
-@backward_within.case("room for the whole batch")
-def roomy(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, DEEP, 3, 3_200_000, "all")
+add_case = backward_within.cases_run_by(_backward)
+roomy = add_case("room for the whole batch", DEEP, 3, 3_200_000, "all")
 
 
 @backward_within.case("room for some of the windows", cause=UNEVEN_PARTS, control=roomy)
 def split(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, DEEP, 5, 2_000_000, "some")
+    return _backward(answer, draw, DEEP, 5, 2_000_000, "some")
 
 
 @backward_within.case("a model whose gradients take much of the budget", cause=UNEVEN_PARTS, control=roomy)
 def large_gradients(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, WIDE, 7, 960_000, "some")
+    return _backward(answer, draw, WIDE, 7, 960_000, "some")
 
 
-@backward_within.case("a model whose gradients take most of the budget")
-def mostly_gradients(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, WIDE, 7, 660_000, "some")
+add_case("a model whose gradients take most of the budget", WIDE, 7, 660_000, "some")
 
 
 @backward_within.case("a model with a large vocabulary", cause=UNEVEN_PARTS, control=roomy)
 def large_logits(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, WORDY, 5, 1_450_000, "some")
+    return _backward(answer, draw, LARGE_VOCAB, 5, 1_450_000, "some")
 
 
-@backward_within.case("room for one window, and not for two")
-def one_window(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, WORDY, 2, 795_000, "some")
+add_case("room for one window, and not for two", LARGE_VOCAB, 2, 795_000, "some")
 
 
 @backward_within.edge_case("no room for even one window", control=split)
 def tight(answer: Answer, draw: Draw) -> object:
     """The gradient is right while one window fits, but not when none does. With checkpoints it is still that
     of `next_token_loss`, over the whole model and all the windows."""
-    return _fit(answer, draw, DEEP, 2, 480_000, "none")
+    return _backward(answer, draw, DEEP, 2, 480_000, "none")
 
 
-@backward_within.case("a window that would fit, but for the gradients")
-def gradients_decide(answer: Answer, draw: Draw) -> object:
-    return _fit(answer, draw, {**DEEP, "context": 48, "width": 32, "layers": 6}, 2, 720_000, "none")
+add_case(
+    "a window that would fit, but for the gradients",
+    {**DEEP, "context": 48, "width": 32, "layers": 6},
+    2,
+    720_000,
+    "none",
+)
 
 
 @backward_within.edge_case("windows shorter than the model's context", control=roomy, explains_crash=True)
 def short_windows(answer: Answer, draw: Draw) -> object:
     """Windows as long as the model's context work, but shorter ones do not. Their length is in `windows`."""
-    return _fit(answer, draw, DEEP, 3, 720_000, "all", length=24)
+    return _backward(answer, draw, DEEP, 3, 720_000, "all", length=24)

@@ -60,25 +60,26 @@ def _effect(key: str) -> str:
     return "falls" if peak_with(setting, remedy) < 0.75 * peak_with(setting, "") else "stays"
 
 
-for _key, _mistake, _explanation in [
-    ("many tokens: plain SGD", "sgd_on_activations", "How much of this peak is the optimizer's state?"),
-    (
-        "many tokens: train only the head",
-        "frozen_body",
-        "Does autograd save anything for operations whose inputs and weights need no gradient?",
-    ),
-    (
-        "many tokens: a checkpoint round each half of the blocks",
-        "two_segments",
-        "While backward works on one half, what is alive of the other?",
-    ),
-    ("few tokens: plain SGD", "sgd_on_state", "How many of a parameter's 16 bytes does plain SGD need?"),
-    ("few tokens: four micro-batches", "micro_on_state", "Which part of this peak depends on the tokens?"),
-    (
-        "many words: a checkpoint round each block",
-        "checkpoint_on_logits",
-        "Compare a token's numbers in the blocks with its logits. Which are inside a checkpoint?",
-    ),
-    ("many words: four micro-batches", "micro_on_logits", "What does the size of the logits depend on?"),
-]:
-    memory_remedies.item(_key, _mistake, partial(_effect, _key), _explanation)
+def _predict(key: str, mistake: str, explanation: str) -> None:
+    memory_remedies.item(key, mistake, partial(_effect, key), explanation)
+
+
+_predict("many tokens: plain SGD", "sgd_on_activations", "How much of this peak is the optimizer's state?")
+_predict(
+    "many tokens: train only the head",
+    "frozen_body",
+    "Does autograd save anything for operations whose inputs and weights need no gradient?",
+)
+_predict(
+    "many tokens: a checkpoint round each half of the blocks",
+    "two_segments",
+    "While backward works on one half, what is alive of the other?",
+)
+_predict("few tokens: plain SGD", "sgd_on_state", "How many of a parameter's 16 bytes does plain SGD need?")
+_predict("few tokens: four micro-batches", "micro_on_state", "Which part of this peak depends on the tokens?")
+_predict(
+    "many words: a checkpoint round each block",
+    "checkpoint_on_logits",
+    "Compare a token's numbers in the blocks with its logits. Which are inside a checkpoint?",
+)
+_predict("many words: four micro-batches", "micro_on_logits", "What does the size of the logits depend on?")

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from helpers.checks.saving_memory.shared import MicroBatches
+from helpers.checks.training_fixture import MicroBatches, leave_old_gradients
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import saving_memory as reference
 
@@ -47,8 +47,7 @@ def _step(
     model = nn.Sequential(nn.Embedding(WORDS, 5), nn.Tanh(), nn.Linear(5, WORDS))
     start = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
     if old_gradients:
-        for parameter in model.parameters():
-            parameter.grad = torch.ones_like(parameter)
+        leave_old_gradients(model)
     batches = [_padded(draw, sizes) for sizes in lengths]
     waiting: list[int] = []
     held = [0]
@@ -138,15 +137,14 @@ def _slipped(
     for ids, targets in batches:
         if slip == "clears_each_time":
             optimizer.zero_grad()
+        own = max(int((targets != -100).sum()), 1)
         divisor = {
-            "sums_means": max(int((targets != -100).sum()), 1),
+            "sums_means": own,
             "also_divides_by_count": real * len(batches),
-            "weights_by_rows": max(int((targets != -100).sum()), 1)
-            * sum(len(x) for x, _ in batches)
-            / len(ids),
+            "weights_by_rows": own * sum(len(x) for x, _ in batches) / len(ids),
             "counts_padding": sum(y.numel() for _, y in batches),
             "never_divides": 1,
-            "divides_a_mean": real * max(int((targets != -100).sum()), 1),
+            "divides_a_mean": real * own,
             "skips_token_zero": sum(int((y > 0).sum()) for _, y in batches),
         }.get(slip, real)
         (F.cross_entropy(model(ids).flatten(0, 1), targets.flatten(), reduction="sum") / divisor).backward()

@@ -3,6 +3,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from helpers.checks.training_fixture import leave_old_gradients
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.grading.memory import LiveBytes
 from helpers.reference import saving_memory as reference
@@ -14,11 +15,9 @@ Recompute = Exercise(
         "The lesson's recomputation by hand has two halves. Which goes into which method?",
         "Recording is off in both methods, and one needs it. To repeat dropout, note the generator's state "
         "before the module first runs. `ctx.needs_input_grad` has one entry for each argument of `apply`.",
-        "Forward: keep the module, the input and the random state. "
-        "Backward: detach the input, and rerun with "
-        "recording on and that state, inside `fork_rng`. "
-        "Ask `torch.autograd.grad` for the inputs that need a "
-        "gradient, and return None in every other place.",
+        "Forward: keep the module, the input and the random state. Backward: detach the input, and rerun "
+        "with recording on and that state, inside `fork_rng`. Ask `torch.autograd.grad` for the inputs that "
+        "need a gradient, and return None in every other place.",
     ],
 )
 
@@ -33,7 +32,7 @@ def _apply(answer: Answer, module: nn.Module, x: Tensor) -> Tensor:
     return function.apply(module, x, *module.parameters())
 
 
-def _require_graph(out: object) -> None:
+def _require_tensor(out: object) -> None:
     require(isinstance(out, Tensor), "no_return", "`forward` has to return the module's output.")
 
 
@@ -67,7 +66,7 @@ def _observe(answer: Answer, draw: Draw, modules: list[nn.Module], x: Tensor, su
         out = x
         for module in modules:
             out = _apply(answer, module, out)
-            _require_graph(out)
+            _require_tensor(out)
         torch.rand(3)
         before = torch.get_rng_state()
         weights = torch.ones_like(out) if summed else draw(*out.shape)
@@ -81,9 +80,8 @@ def _observe(answer: Answer, draw: Draw, modules: list[nn.Module], x: Tensor, su
     gradients = dict(zip(trained, found, strict=True))
     lost = [name for name, gradient in gradients.items() if gradient is None]
     require("x" not in lost, "no_input_gradient", "`x` gets no gradient, so nothing before it would train.")
-    require(
-        not lost, "no_parameter_gradients", "A parameter gets no gradient. Return one for each that trains."
-    )
+    message = "A parameter gets no gradient. Return one for each that trains."
+    require(not lost, "no_parameter_gradients", message)
     if rewound:
         answer.suspect(
             "moves_generator",
@@ -121,7 +119,7 @@ def memory(answer: Answer, draw: Draw) -> object:
     with LiveBytes() as live, answer.running():
         for module in modules:
             x = _apply(answer, module, x)
-            _require_graph(x)
+            _require_tensor(x)
         held = live.now
         x.sum().backward()
     evidence = (
@@ -183,14 +181,12 @@ def earlier_gradients(answer: Answer, draw: Draw) -> object:
     """It goes wrong when the parameters have a `.grad` already. That is no part of what `backward`
     returns."""
     module, x = _mlp(), draw(5, 4).requires_grad_()
-    for parameter in module.parameters():
-        parameter.grad = torch.ones_like(parameter)
+    leave_old_gradients(module)
     with answer.running():
         found = torch.autograd.grad(_apply(answer, module, x).sum(), [x, *module.parameters()])
     message = "The parameters arrive with gradients, and your backward pass changes or clears their `.grad`."
-    require(
-        all(p.grad is not None and (p.grad == 1).all() for p in module.parameters()), "writes_grad", message
-    )
+    untouched = all(p.grad is not None and (p.grad == 1).all() for p in module.parameters())
+    require(untouched, "writes_grad", message)
     return {"the gradients": found}
 
 

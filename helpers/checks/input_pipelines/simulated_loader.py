@@ -1,4 +1,4 @@
-"""A DataLoader's workers, played by turns in this process, so that classes from a cell work everywhere."""
+"""A DataLoader's workers, run by turns in this process, so that classes from a cell work everywhere."""
 
 import builtins
 import io
@@ -26,7 +26,7 @@ from helpers.grading import require
 _process_ids = itertools.count(10**7)
 
 
-class Shared:
+class SharedResource:
     """Something outside the process, such as a disk. Every copy of a data set sees the same one."""
 
 
@@ -36,10 +36,10 @@ def _is_not_copied(value: object) -> bool:
         return "<" not in value.__qualname__
     if isinstance(value, torch.Tensor):
         return value.is_shared()
-    return isinstance(value, type | Shared | SynchronizedBase)
+    return isinstance(value, type | SharedResource | SynchronizedBase)
 
 
-def send(dataset: Any) -> tuple[Any, int]:
+def pickled_copy(dataset: Any) -> tuple[Any, int]:
     """The copy that a spawned worker would get, and the size of its pickle."""
     kept: list[object] = []
 
@@ -97,7 +97,7 @@ def _as_process(pid: int) -> Iterator[None]:
 
 class _Worker:
     def __init__(self, loader: DataLoader, number: int, count: int, base_seed: int) -> None:
-        seed, (dataset, _) = base_seed + number, send(loader.dataset)
+        seed, (dataset, _) = base_seed + number, pickled_copy(loader.dataset)
         self._loader, self._pid = loader, next(_process_ids)
         self._info = torch_worker.WorkerInfo(id=number, num_workers=count, seed=seed, dataset=dataset)
         self._states = _random_states()

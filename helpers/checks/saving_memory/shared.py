@@ -1,3 +1,0 @@
-from torch import Tensor
-
-MicroBatches = list[tuple[Tensor, Tensor]]
