@@ -2,13 +2,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.collectives.shared import RANK_SECONDS, from_every_rank
+from helpers.checks.collectives.communication import from_every_rank
 from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import collectives as reference
 
 gather_uneven = Exercise(
     reference.gather_uneven,
-    seconds=RANK_SECONDS,
+    seconds=10,
     barred=[
         Bar(
             ["all_gather_object", "gather_object", "broadcast_object_list", "send_object_list"],
@@ -80,7 +80,8 @@ def only_rank(answer: Answer, draw: Draw) -> None:
     no_gathering="Each rank returns only its own rows.",
 )
 def slipped_gather(slip: str, rows: Tensor) -> Tensor:
-    padded = rows.new_zeros(int(max(map(int, from_every_rank(torch.tensor([len(rows)]))))), rows.shape[1])
+    most_rows = max(map(int, from_every_rank(torch.tensor([len(rows)]))))
+    padded = rows.new_zeros(most_rows, rows.shape[1])
     padded[: len(rows)] = rows
     pieces = [piece if slip == "keeps_padding" else piece[: len(rows)] for piece in from_every_rank(padded)]
     return rows if slip == "no_gathering" else torch.cat(pieces)

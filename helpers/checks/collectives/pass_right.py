@@ -2,13 +2,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.collectives.shared import RANK_SECONDS, from_every_rank, point_to_point
+from helpers.checks.collectives.communication import from_every_rank, point_to_point
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import collectives as reference
 
 pass_right = Exercise(
     reference.pass_right,
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "Run it with `run_ranks`, and read where each rank waits. What is each one waiting for?",
         "Somebody has to be receiving while the others send. Either the ranks take turns, or one of the two "
@@ -58,7 +58,5 @@ def alone(answer: Answer, draw: Draw) -> None:
 )
 def slipped_pass(slip: str, tensor: Tensor) -> Tensor:
     rank, everyones = dist.get_rank(), from_every_rank(tensor)
-    source = {"passes_left": rank + 1, "returns_own": rank, "pairs_up": min(rank ^ 1, len(everyones) - 1)}[
-        slip
-    ]
-    return everyones[source % len(everyones)]
+    sources = {"passes_left": rank + 1, "returns_own": rank, "pairs_up": min(rank ^ 1, len(everyones) - 1)}
+    return everyones[sources[slip] % len(everyones)]

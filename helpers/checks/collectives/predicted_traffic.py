@@ -21,7 +21,7 @@ predicted_traffic = Prediction(
 TENSOR_BYTES = 4800
 
 
-def _record(algorithm: Callable[[Tensor], None]) -> list[int]:
+def _message_sizes(algorithm: Callable[[Tensor], None]) -> list[int]:
     with Traffic() as traffic:
         algorithm(torch.ones(TENSOR_BYTES // 4))
     return [message.bytes for message in traffic.sends]
@@ -30,7 +30,7 @@ def _record(algorithm: Callable[[Tensor], None]) -> list[int]:
 @cache
 def _sent(algorithm: Callable[[Tensor], None], ranks: int) -> list[list[int]]:
     """The size of each message that each rank really sends."""
-    return run_ranks(_record, ranks, algorithm)
+    return run_ranks(_message_sizes, ranks, algorithm)
 
 
 def _ring(ranks: int) -> list[int]:

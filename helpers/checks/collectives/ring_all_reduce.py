@@ -2,14 +2,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.collectives.shared import RANK_SECONDS, from_every_rank, point_to_point
+from helpers.checks.collectives.communication import from_every_rank, point_to_point
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import collectives as reference
 
 ring_all_reduce = Exercise(
     reference.ring_all_reduce,
     mutates=True,
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "Follow one chunk through the lesson's picture. Which chunk does rank r send in step s, and "
         "which one does it receive, modulo n? Each step is exercise 1, with its `wait()`.",
@@ -114,9 +114,8 @@ def large_tensor(answer: Answer, draw: Draw) -> object:
     no_all_gather="Each rank ends with one finished chunk. The second phase is missing, or what it receives "
     "never reaches the tensor: `chunks[i] = x` only rebinds a name, and `copy_` writes.",
     adds_in_all_gather="The second phase adds too. Its chunks are finished sums, so they must overwrite.",
-    spreads_unsummed="Each chunk ends up as one rank's own values. "
-    "Either the first phase overwrites where it "
-    "should add, or the second starts from a chunk that is not the finished one.",
+    spreads_unsummed="Each chunk ends up as one rank's own values. Either the first phase overwrites where "
+    "it should add, or the second starts from a chunk that is not the finished one.",
     one_step_short="Each phase is one step short. It takes world size - 1.",
     one_step_too_many="Each phase takes one step too many, so some terms are added twice. "
     "It takes world size - 1.",
@@ -124,7 +123,7 @@ def large_tensor(answer: Answer, draw: Draw) -> object:
     only_neighbour="Each rank adds only its left neighbour's tensor.",
 )
 def slipped_ring(slip: str, tensor: Tensor) -> None:
-    """Plays all the ranks' parts locally, with the slip, and keeps this rank's result."""
+    """Simulates every rank locally, with the mistake, and keeps this rank's result."""
     rank, ranks = dist.get_rank(), dist.get_world_size()
     flats = [other.flatten() for other in from_every_rank(tensor)]
     simple = {

@@ -4,14 +4,14 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.collectives.shared import RANK_SECONDS, from_every_rank, point_to_point
+from helpers.checks.collectives.communication import from_every_rank, point_to_point
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import collectives as reference
 
 tree_broadcast = Exercise(
     reference.tree_broadcast,
     mutates=True,
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "After the first round, two ranks have the tensor. How many can have it after the second?",
         "Solve it for root 0 first. For any other root, number the ranks by their distance from it, "

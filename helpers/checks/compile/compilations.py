@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -34,33 +35,13 @@ def _count_graphs(
     return len(counter.graphs)
 
 
-_ITEMS = [
-    ("new_values", partial(_count_graphs, [8, 8, 8]), "Does any guard look at the values in a tensor?"),
-    (
-        "new_sizes",
-        partial(_count_graphs, [8, 16, 24, 32]),
-        "What does Dynamo conclude once a size has changed?",
-    ),
-    (
-        "size_one",
-        partial(_count_graphs, [8, 16, 1, 24]),
-        "A size of 1 can broadcast, so it is a case of its own.",
-    ),
-    (
-        "static",
-        partial(_count_graphs, [8, 16, 8, 24], dynamic=False),
-        "No graph is general, and none is forgotten.",
-    ),
-    (
-        "grad_mode",
-        partial(_count_graphs, [8, 8, 8], no_grad_at=1),
-        "Grad mode is guarded, and old graphs are kept.",
-    ),
-    (
-        "new_weights",
-        partial(_count_graphs, [8, 8, 8], train=True),
-        "Parameters are inputs to the graph, not constants.",
-    ),
+_ITEMS: list[tuple[str, list[int], dict[str, Any], str]] = [
+    ("new_values", [8, 8, 8], {}, "Does any guard look at the values in a tensor?"),
+    ("new_sizes", [8, 16, 24, 32], {}, "What does Dynamo conclude once a size has changed?"),
+    ("size_one", [8, 16, 1, 24], {}, "A size of 1 can broadcast, so it is a case of its own."),
+    ("static", [8, 16, 8, 24], {"dynamic": False}, "No graph is general, and none is forgotten."),
+    ("grad_mode", [8, 8, 8], {"no_grad_at": 1}, "Grad mode is guarded, and old graphs are kept."),
+    ("new_weights", [8, 8, 8], {"train": True}, "Parameters are inputs to the graph, not constants."),
 ]
-for _key, (_mistake, _measure, _why) in zip(reference.compilations(), _ITEMS, strict=True):
-    compilations.item(_key, _mistake, _measure, _why)
+for _key, (_mistake, _sizes, _options, _why) in zip(reference.compilations(), _ITEMS, strict=True):
+    compilations.item(_key, _mistake, partial(_count_graphs, _sizes, **_options), _why)

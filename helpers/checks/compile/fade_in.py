@@ -3,7 +3,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.compile.shared import COMPILE_SECONDS
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import GraphCounter, graph_breaks
 from helpers.reference import compile as reference
@@ -11,7 +10,7 @@ from helpers.reference import compile as reference
 FadeIn = Exercise(
     reference.FadeIn,
     debugging_counts=True,
-    seconds=COMPILE_SECONDS,
+    seconds=60,
     hints=[
         "Compile it with a `GraphCounter` and `torch._logging.set_logs(recompiles=True)`. Which guard fails?",
         "Dynamo builds a module's Python ints into the graph, but never the values in its tensors.",
@@ -89,12 +88,11 @@ def compiled_fade(answer: Answer, draw: Draw) -> object:
     require(not breaks, "graph_break", message, f"Dynamo's reason: {'; '.join(breaks)}")
     torch.compiler.reset()
     outputs = _fade(answer, draw, torch.compile(module, backend=counter), 6, watched=False)
-    require(
-        counter.graphs, "not_compiled", "Nothing was compiled. Hiding the module from Dynamo is no repair."
-    )
+    message = "Nothing was compiled. Hiding the module from Dynamo is no repair."
+    require(counter.graphs, "not_compiled", message)
     message = (
-        f"Six calls compile {len(counter.graphs)} graphs. "
-        "Dynamo compiles again whenever a Python value that `forward` reads has changed."
+        f"Six calls compile {len(counter.graphs)} graphs. Dynamo compiles again whenever a Python value that "
+        "`forward` reads has changed."
     )
     require(len(counter.graphs) == 1, "recompiles", message)
     return outputs

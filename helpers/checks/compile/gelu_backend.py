@@ -7,14 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from helpers.checks.compile.shared import COMPILE_SECONDS
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import GraphCounter
 from helpers.reference import compile as reference
 
 gelu_backend = Exercise(
     reference.gelu_backend,
-    seconds=COMPILE_SECONDS,
+    seconds=60,
     hints=[
         "Begin with a backend that only prints `node.op`, `node.target`, `node.args` and `node.kwargs`. "
         "Try it on all four spellings.",

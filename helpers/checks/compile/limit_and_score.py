@@ -1,7 +1,6 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.compile.shared import COMPILE_SECONDS
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import GraphCounter, graph_breaks
 from helpers.reference import compile as reference
@@ -9,7 +8,7 @@ from helpers.reference import compile as reference
 limit_and_score = Exercise(
     reference.limit_and_score,
     debugging_counts=True,
-    seconds=COMPILE_SECONDS,
+    seconds=60,
     hints=[
         "In three places, Python needs to know something that only a tensor's values can tell it.",
         "A branch becomes arithmetic that covers both sides. A selection, whose size depends on the "
@@ -100,9 +99,8 @@ def compiled(answer: Answer, draw: Draw) -> object:
         results = [
             torch.compile(answer.function, backend=counter)(size * draw(2, 3), 1.0) for size in (9, 0.1)
         ]
-    require(
-        counter.graphs, "not_compiled", "Nothing was compiled. Hiding the function from Dynamo is no repair."
-    )
+    message = "Nothing was compiled. Hiding the function from Dynamo is no repair."
+    require(counter.graphs, "not_compiled", message)
     return results
 
 

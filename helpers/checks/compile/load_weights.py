@@ -3,13 +3,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.compile.shared import COMPILE_SECONDS
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import compile as reference
 
 load_weights = Exercise(
     reference.load_weights,
-    seconds=COMPILE_SECONDS,
+    seconds=60,
     hints=[
         "Print the keys of a model in which only one layer went through `torch.compile`.",
         "Two keys name the same tensor if they are equal once every `_orig_mod.` is gone. That holds for "
@@ -64,10 +63,8 @@ def only_at_the_start(answer: Answer, draw: Draw) -> object:
 def compiled_target(answer: Answer, draw: Draw) -> object:
     """Loading into a plain model works, but not into one that is compiled, wholly or in part. Its own keys
     then have `_orig_mod.`."""
-    return [
-        _load(answer, _network(whole=True), _network(*how))
-        for how in ((True, False), (False, True), (True, True))
-    ]
+    compiled_parts = (True, False), (False, True), (True, True)
+    return [_load(answer, _network(whole=True), _network(whole, part)) for whole, part in compiled_parts]
 
 
 @load_weights.edge_case(

@@ -2,15 +2,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from helpers.checks.ddp.shared import (
-    NO_DDP,
-    RANK_SECONDS,
-    Awkward,
-    gradients,
-    tensors,
-    with_buffers,
-    with_frozen_layer,
-)
+from helpers.checks.ddp.models import NO_DDP, Awkward, gradients_of, state_of, with_buffers, with_frozen_layer
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.transfers import strict_requests
 from helpers.reference import ddp as reference
@@ -18,7 +10,7 @@ from helpers.reference import ddp as reference
 average_gradients = Exercise(
     reference.average_gradients,
     barred=[NO_DDP],
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "Which collective leaves the same combined result on every rank?",
         "`dist.all_reduce` sums in place and returns nothing useful. Some parameters have no gradient.",
@@ -30,16 +22,15 @@ average_gradients = Exercise(
 def _averaged(answer: Answer, draw: Draw, model: nn.Module, size: float = 1.0) -> dict[str, Tensor | None]:
     for parameter in model.parameters():
         if parameter.requires_grad:
-            parameter.grad = size * torch.empty_like(parameter).copy_(
-                draw(*parameter.shape, dtype=parameter.dtype)
-            )
-    before = tensors(model)
+            values = draw(*parameter.shape, dtype=parameter.dtype)
+            parameter.grad = size * torch.empty_like(parameter).copy_(values)
+    before = state_of(model)
     with strict_requests(answer):
         answer(model)
-    changed = [name for name, tensor in tensors(model).items() if not torch.equal(tensor, before[name])]
+    changed = [name for name, tensor in state_of(model).items() if not torch.equal(tensor, before[name])]
     message = "You change the model's weights or buffers. Only the gradients are to be averaged."
     require(not changed, "changes_weights", message, f"changed: {', '.join(changed)}")
-    return gradients(model)
+    return gradients_of(model)
 
 
 @average_gradients.case("one layer, on two ranks", ranks=2)
@@ -47,11 +38,9 @@ def one_layer(answer: Answer, draw: Draw) -> object:
     return _averaged(answer, draw, nn.Linear(3, 2))
 
 
-MORE_RANKS = "Two ranks work, but more do not. The mean is over `dist.get_world_size()` ranks."
-
-
-@average_gradients.case("three ranks", cause=MORE_RANKS, control=one_layer, ranks=3)
+@average_gradients.edge_case("three ranks", control=one_layer, ranks=3)
 def three_ranks(answer: Answer, draw: Draw) -> object:
+    """Two ranks work, but more do not. The mean is over `dist.get_world_size()` ranks."""
     return _averaged(answer, draw, nn.Linear(3, 2))
 
 
@@ -92,10 +81,7 @@ def zero_gradients(answer: Answer, draw: Draw) -> object:
 @average_gradients.case("a large layer", ranks=4)
 def large_layer(answer: Answer, draw: Draw) -> object:
     gradients = _averaged(answer, draw, nn.Linear(701, 499))
-    return {
-        name: gradient if gradient is None else gradient.flatten()[::211]
-        for name, gradient in gradients.items()
-    }
+    return {name: grad if grad is None else grad.flatten()[::211] for name, grad in gradients.items()}
 
 
 @average_gradients.edge_case("a gradient that is not contiguous", control=three_ranks, ranks=3)
@@ -108,7 +94,7 @@ def reduces_a_copy(answer: Answer, draw: Draw) -> object:
     # Refusing this layout with an error, as `view` does, is fair. Getting it wrong in silence is not.
     if isinstance(answer.catching((RuntimeError, ValueError), model), str):
         reference.average_gradients(model)
-    return gradients(model)
+    return gradients_of(model)
 
 
 @average_gradients.edge_case("one rank", control=one_layer, ranks=1)

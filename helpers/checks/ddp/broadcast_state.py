@@ -1,14 +1,14 @@
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from helpers.checks.ddp.shared import NO_DDP, RANK_SECONDS, Awkward, tensors, with_buffers, with_frozen_layer
+from helpers.checks.ddp.models import NO_DDP, Awkward, state_of, with_buffers, with_frozen_layer
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import ddp as reference
 
 broadcast_state = Exercise(
     reference.broadcast_state,
     barred=[NO_DDP],
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "Which tensors decide what a model computes? Not all of them are trained.",
         "`dist.broadcast` works in place, and every rank has to call it: the source too.",
@@ -28,7 +28,7 @@ def _synchronised(answer: Answer, model: nn.Module) -> dict[str, Tensor]:
         "into the tensors that are there."
     )
     require(identities() == before, "replaces_parameters", message)
-    return tensors(model)
+    return state_of(model)
 
 
 @broadcast_state.case("nested and tied layers, on three ranks", ranks=3)

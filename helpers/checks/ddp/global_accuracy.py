@@ -5,19 +5,18 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.utils.data import DistributedSampler
 
-from helpers.checks.ddp.shared import RANK_SECONDS
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import ddp as reference
 
 global_accuracy = Exercise(
     reference.global_accuracy,
-    seconds=RANK_SECONDS,
+    seconds=10,
     hints=[
         "Take 10 samples and 4 ranks. How many predictions does this code make in all?",
         "Evaluation has no collective per batch, so the shares need not be equal. But unequal shares "
         "cannot simply have their accuracies averaged.",
-        "Take every world_size-th sample, with no padding. All-reduce the number of correct "
-        "predictions, and divide once, at the end.",
+        "Take every world_size-th sample, with no padding. All-reduce the number of correct predictions, and "
+        "divide once, at the end.",
     ],
 )
 

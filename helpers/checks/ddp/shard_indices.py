@@ -10,8 +10,8 @@ shard_indices = Exercise(
     reference.shard_indices,
     barred=[Bar(["DistributedSampler"], "Deal out the indices yourself.")],
     hints=[
-        "The ranks never talk to each other here. "
-        "What must they have in common for their shards to fit together?",
+        "The ranks never talk to each other here. What must they have in common for their shards to fit "
+        "together?",
         "`torch.randperm` takes a `generator=`. When there are fewer samples than ranks, the order has "
         "to be repeated more than once.",
         "Seed your own `torch.Generator`, and draw the order. Extend it from its start to the next "
@@ -123,6 +123,6 @@ def slipped_shard(slip: str, n: int, rank: int, world_size: int, epoch: int, see
     each = len(order) // world_size
     if slip == "contiguous_blocks":
         return order[rank * each : (rank + 1) * each]
-    return order[
-        rank * (slip != "ignores_rank") : each * world_size if slip == "drops_tail" else None : world_size
-    ]
+    start = 0 if slip == "ignores_rank" else rank
+    end = each * world_size if slip == "drops_tail" else None
+    return order[start:end:world_size]

@@ -1,10 +1,11 @@
+"""Models to keep in sync across ranks, copies of their tensors, and the calls that are barred."""
+
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from helpers.grading import Bar, Draw
 
-RANK_SECONDS = 10
 NO_DDP = Bar(
     ["DistributedDataParallel", "_sync_module_states", "_sync_params_and_buffers"],
     "It is what you are building a part of.",
@@ -39,11 +40,11 @@ def with_buffers(draw: Draw) -> nn.Module:
     return model
 
 
-def tensors(model: nn.Module) -> dict[str, Tensor]:
+def state_of(model: nn.Module) -> dict[str, Tensor]:
     return {name: t.detach().clone() for name, t in (*model.named_parameters(), *model.named_buffers())}
 
 
-def gradients(model: nn.Module) -> dict[str, Tensor | None]:
+def gradients_of(model: nn.Module) -> dict[str, Tensor | None]:
     return {
         f"gradient of {n}": None if p.grad is None else p.grad.clone() for n, p in model.named_parameters()
     }

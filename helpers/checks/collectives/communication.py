@@ -1,3 +1,5 @@
+"""Record what an answer sends, and let a known mistake see every rank's tensor."""
+
 from typing import Any
 
 import torch
@@ -7,8 +9,6 @@ from torch import Tensor
 from helpers.grading import Answer, require
 from helpers.grading.probes import Message, Traffic
 from helpers.grading.transfers import strict_requests
-
-RANK_SECONDS = 10
 
 
 def point_to_point(answer: Answer, *args: Any) -> list[Message]:
@@ -24,7 +24,7 @@ def point_to_point(answer: Answer, *args: Any) -> list[Message]:
 
 
 def from_every_rank(tensor: Tensor) -> list[Tensor]:
-    """For twins: every rank's tensor, fetched without tripping the probe on traffic."""
+    """For known mistakes: every rank's tensor, fetched without tripping the probe on traffic."""
     everyones = [torch.empty_like(tensor) for _ in range(dist.get_world_size())]
     with torch.utils._python_dispatch._disable_current_modes():
         dist.all_gather(everyones, tensor.contiguous())
