@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from helpers import run_ranks
 from helpers.checks.capstone import drill_outcomes
-from helpers.checks.capstone.job import examples, new_model, new_optimizer
-from helpers.checks.multi_node.job import flat_weights
+from helpers.checks.capstone.models import examples, new_model, new_optimizer
+from helpers.checks.multi_node.models import flat_weights
 from helpers.grading import Draw
 from helpers.reference.capstone import restore_run, rows_for_step, shared_step, train_job
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from helpers.checks.quantization.quantize_within_budget import SIZES, _task
+from helpers.checks.quantization.quantize_within_budget import SIZES, new_task
 from helpers.reference import quantization as reference
 from tests.answers.quantization.quantize_within_budget import attempt
 
@@ -53,7 +53,7 @@ def test_the_observer_agrees_with_torchao():
 @pytest.mark.parametrize("fragile", ["first", "block.middle"])
 def test_only_the_fragile_layer_is_worth_sparing_by_a_wide_margin(fragile):
     pytest.importorskip("torchao")
-    task = _task(fragile)
+    task = new_task(fragile)
     losses = {
         name: task.score(task.model) - task.score(attempt(task.model, task.batches, [name])) for name in SIZES
     }

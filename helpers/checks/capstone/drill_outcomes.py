@@ -5,8 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.capstone.job import LENGTH, examples, loss_of, new_model
-from helpers.checks.multi_node.job import flat_weights
+from helpers.checks.capstone.models import LENGTH, examples, loss_of, new_model
+from helpers.checks.multi_node.models import flat_weights
 from helpers.grading import Draw, Prediction
 from helpers.reference import capstone as reference
 

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from helpers.checks.capstone.job import examples, loss_of, new_model, new_optimizer
-from helpers.checks.multi_node.job import flat_weights
+from helpers.checks.capstone.models import examples, loss_of, new_model, new_optimizer
+from helpers.checks.multi_node.models import flat_weights
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import capstone as reference
 
@@ -96,14 +96,9 @@ def _resume(answer: Answer, draw: Draw, recipe: dict[str, Any]) -> Any:
     return {"returned": result}
 
 
-@restore_run.case("the same recipe")
-def same_recipe(answer: Answer, draw: Draw) -> Any:
-    return _resume(answer, draw, RECIPE)
-
-
-@restore_run.case("the same recipe, written in another order")
-def reordered(answer: Answer, draw: Draw) -> Any:
-    return _resume(answer, draw, dict(reversed(RECIPE.items())))
+add_case = restore_run.cases_run_by(_resume)
+same_recipe = add_case("the same recipe", RECIPE)
+add_case("the same recipe, written in another order", dict(reversed(RECIPE.items())))
 
 
 @restore_run.case("a checkpoint of step 0")
@@ -115,7 +110,7 @@ def step_zero(answer: Answer, draw: Draw) -> Any:
     return {"returned": result}
 
 
-def _refusal(answer: Answer, draw: Draw, recipe: dict[str, Any], mistake: str, message: str) -> str:
+def _require_refusal(answer: Answer, draw: Draw, recipe: dict[str, Any], mistake: str, message: str) -> str:
     changed = [name for name in RECIPE | recipe if RECIPE.get(name, ...) != recipe.get(name, ...)]
     with _saved_run(draw) as (path, _):
         result, _ = _restore(answer, path, recipe)
@@ -130,7 +125,7 @@ def _refusal(answer: Answer, draw: Draw, recipe: dict[str, Any], mistake: str, m
 @restore_run.case("a recipe with two other values")
 def other_values(answer: Answer, draw: Draw) -> Any:
     message = "A checkpoint from another recipe should raise ValueError."
-    return _refusal(answer, draw, RECIPE | {"batch": 8, "seed": 0}, "accepts_other_recipe", message)
+    return _require_refusal(answer, draw, RECIPE | {"batch": 8, "seed": 0}, "accepts_other_recipe", message)
 
 
 ONE_SIDED = "A setting that only one of the two recipes has is a difference too, and needs a ValueError."
@@ -138,30 +133,30 @@ ONE_SIDED = "A setting that only one of the two recipes has is a difference too,
 
 @restore_run.case("a recipe with a new setting", cause=ONE_SIDED, control=other_values, explains_crash=True)
 def setting_added(answer: Answer, draw: Draw) -> Any:
-    return _refusal(answer, draw, RECIPE | {"smoothing": 0.1}, "setting_added", ONE_SIDED)
+    return _require_refusal(answer, draw, RECIPE | {"smoothing": 0.1}, "setting_added", ONE_SIDED)
 
 
 @restore_run.case("a recipe that lacks a setting", cause=ONE_SIDED, control=other_values, explains_crash=True)
 def setting_dropped(answer: Answer, draw: Draw) -> Any:
-    return _refusal(answer, draw, {"steps": 50, "batch": 6, "seed": 3}, "setting_dropped", ONE_SIDED)
+    return _require_refusal(answer, draw, {"steps": 50, "batch": 6, "seed": 3}, "setting_dropped", ONE_SIDED)
 
 
 @restore_run.case("a recipe with another value, a new setting and a missing one")
 def all_three_ways(answer: Answer, draw: Draw) -> Any:
     recipe = {"steps": 50, "batch": 8, "seed": 3, "smoothing": 0.1}
-    return _refusal(answer, draw, recipe, "setting_added", ONE_SIDED)
+    return _require_refusal(answer, draw, recipe, "setting_added", ONE_SIDED)
 
 
 @restore_run.case("a new setting whose value is None")
 def none_added(answer: Answer, draw: Draw) -> Any:
     message = "A setting that is None differs from one that is missing, but `.get` gives None for both."
-    return _refusal(answer, draw, RECIPE | {"smoothing": None}, "none_is_missing", message)
+    return _require_refusal(answer, draw, RECIPE | {"smoothing": None}, "none_is_missing", message)
 
 
 @restore_run.edge_case("a setting whose value is a list", control=setting_added, explains_crash=True)
 def list_added(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when a setting's value is a list. A list can be compared, but cannot be put in a set."""
-    return _refusal(answer, draw, RECIPE | {"betas": [0.9, 0.95]}, "setting_added", ONE_SIDED)
+    return _require_refusal(answer, draw, RECIPE | {"betas": [0.9, 0.95]}, "setting_added", ONE_SIDED)
 
 
 @restore_run.edge_case("files that cannot be read", control=same_recipe, explains_crash=True)
@@ -210,8 +205,7 @@ def not_a_dict(answer: Answer, draw: Draw) -> Any:
     with _saved_run(draw) as (path, _):
         torch.save([1, 2], path)
         model = new_model()
-        result = answer.catching(
-            (ValueError, AttributeError, TypeError), path, model, new_optimizer(model), RECIPE
-        )
+        errors = (ValueError, AttributeError, TypeError)
+        result = answer.catching(errors, path, model, new_optimizer(model), RECIPE)
     require(result == "raises ValueError", "not_a_dict", message, f"yours: {result}")
     return "refused"

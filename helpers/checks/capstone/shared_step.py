@@ -1,24 +1,18 @@
 import math
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel as DDP
-from torch.optim import Optimizer
 
-from helpers.checks.capstone.job import RANK_SECONDS, Batch, examples, loss_of, new_model, new_optimizer
-from helpers.checks.multi_node.job import OUT_OF_STEP, flat_weights, from_every_rank
+from helpers.checks.capstone.models import RANK_SECONDS, examples, new_model, new_optimizer
+from helpers.checks.capstone.trainer_parts import slipped_step
+from helpers.checks.multi_node.models import flat_weights
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.reference import capstone as reference
-
-
-def given_step(model: DDP, optimizer: Optimizer, micro_batches: Any, max_norm: float) -> float:
-    require(isinstance(model, DDP), "not_wrapped", "`shared_step` needs the model wrapped in DDP.")
-    return slipped_step("", model, optimizer, list(micro_batches), max_norm)
-
 
 shared_step = Exercise(
     reference.shared_step,
@@ -122,7 +116,7 @@ def no_targets(answer: Answer, draw: Draw) -> Any:
     return _step(answer, draw, [[[0], [4, 2]], [[0, 0], [0]]])
 
 
-@shared_step.slips(
+shared_step.slips(
     averaged_twice="The gradient is too small by the world size. You divide by the count of all ranks, and "
     "then DDP divides by the number of ranks again.",
     own_count="Each rank divides by its own count, so a target weighs more on a rank that has few.",
@@ -136,26 +130,4 @@ def no_targets(answer: Answer, draw: Draw) -> Any:
     last_only="The gradients are cleared between micro-batches, so only the last one counts.",
     never_exchanged="The ranks never exchange their gradients. The last micro-batch must run outside "
     "`no_sync`, forward pass and all, and through the wrapper.",
-)
-def slipped_step(
-    slip: str, model: DDP, optimizer: Optimizer, micro_batches: list[Batch], max_norm: float
-) -> float:
-    world_size = dist.get_world_size()
-    lowest = {"counts_padding": -100, "misses_id_zero": 1}.get(slip, 0)
-    counts = [int((y >= lowest).sum()) for _, y in micro_batches]
-    dist.all_reduce(everyones := torch.tensor(sum(counts)))
-    mean = torch.zeros(())
-    for number, ((x, y), count) in enumerate(zip(micro_batches, counts, strict=True), start=1):
-        if slip == "last_only" or (number == 1 and slip != "never_cleared"):
-            optimizer.zero_grad()
-        divisors = {"own_count": sum(counts) * world_size, "mean_of_means": count * len(counts) * world_size}
-        with model.no_sync() if number < len(counts) or slip == "never_exchanged" else nullcontext():
-            share = loss_of(model, x, y, "sum") / divisors.get(slip, everyones)
-            (share * (1 if slip == "averaged_twice" else world_size)).backward()
-        mean += share.detach()
-    if slip != "never_clipped":
-        nn.utils.clip_grad_norm_(model.parameters(), max_norm)
-    optimizer.step()
-    if slip != "own_loss":
-        dist.all_reduce(mean)
-    return mean.item() * (world_size if slip == "loss_scaled" else 1)
+)(slipped_step)

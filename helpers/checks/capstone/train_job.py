@@ -15,11 +15,11 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.optim import Optimizer
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from helpers.checks.capstone.disk import UNSAFE, Disk
-from helpers.checks.capstone.job import RANK_SECONDS, examples, new_model, new_optimizer
-from helpers.checks.capstone.rows_for_step import slipped_rows
-from helpers.checks.capstone.shared_step import given_step
-from helpers.checks.multi_node.job import flat_weights, from_every_rank
+from helpers.checks.capstone.checkpoint_writes import UNSAFE, CheckpointWrites
+from helpers.checks.capstone.models import RANK_SECONDS, examples, new_model, new_optimizer
+from helpers.checks.capstone.trainer_parts import given_restore, given_step, slipped_rows
+from helpers.checks.multi_node.models import flat_weights
+from helpers.checks.multi_node.ranks import from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.ranks.worker import shared_folder
 from helpers.reference import capstone as reference
@@ -45,19 +45,6 @@ train_job = Exercise(
 
 class PowerCutError(Exception):
     pass
-
-
-def _given_restore(path: Path, model: nn.Module, optimizer: Optimizer, recipe: dict[str, Any]) -> int:
-    message = "`restore_run` needs the plain model. The wrapper's names all begin with `module.`."
-    require(not isinstance(model, DDP), "restores_wrapper", message)
-    if not path.exists():
-        return 0
-    saved = torch.load(path)
-    if saved["recipe"] != recipe:
-        raise ValueError(f"{path.name} is from a run with another recipe.")
-    model.load_state_dict(saved["model"])
-    optimizer.load_state_dict(saved["optimizer"])
-    return saved["step"]
 
 
 def _saved_step(path: Path) -> Any:
@@ -89,7 +76,8 @@ class _Launch:
         self.masks: list[bytes] = []
         self.on_disk: list[tuple[Any, int]] = []
         self.row_seeds: set[int] = set()
-        self.disk, self.salt, self.hashed_text, self.waited = Disk(path), uuid.uuid4().int, False, False
+        self.writes, self.salt = CheckpointWrites(path), uuid.uuid4().int
+        self.hashed_text = self.waited = False
         self.model[1].register_forward_hook(self._after_dropout)
         self.optimizer.register_step_pre_hook(self._before_update)
 
@@ -124,18 +112,18 @@ class _Launch:
 
     def run(self, answer: Answer, accumulate: int, *, watched: bool = False, **changes: Any) -> Any:
         parts = SimpleNamespace(
-            rows_for_step=self._rows_for_step, shared_step=given_step, restore_run=_given_restore
+            rows_for_step=self._rows_for_step, shared_step=given_step, restore_run=given_restore
         )
         job = (self.model, self.optimizer, *examples(Draw(0), TARGETS), RECIPE | changes, self.path, parts)
         errors = (PowerCutError,) if self.fails_in is not None else ()
         torch.manual_seed(uuid.uuid4().int % 2**32)  # as in a new process
         with (
-            self.disk.watching(),
+            self.writes.watching(),
             mock.patch("builtins.hash", self._hash),
             _OnCollective(self._at_collective) if watched else nullcontext(),
         ):
             losses = answer.catching(errors, *job, accumulate, SAVE_EVERY)
-        saves = from_every_rank(self.disk.saves)
+        saves = from_every_rank(self.writes.saves)
         message = "A rank other than 0 saves too, and the ranks' writes would race."
         require(not any(saves[1:]), "every_rank_saves", message)
         seeds = set().union(*from_every_rank(self.row_seeds))
@@ -163,7 +151,7 @@ class _Launch:
     def require_checkpoints(self) -> None:
         """Of a fresh run that was finished. Only rank 0 has looked, so all ranks hear what it saw."""
         self._look_at_disk()
-        seen, unsafe = from_every_rank((self.on_disk, self.disk.unsafe))[0]
+        seen, unsafe = from_every_rank((self.on_disk, self.writes.unsafe))[0]
         require(self.path.exists(), "never_saves", "There is no checkpoint at `path` when you return.")
         saved, keys = torch.load(self.path), {"model", "optimizer", "step", "recipe"}
         message = f"The checkpoint should be a dict with the keys {sorted(keys)}."
@@ -190,30 +178,25 @@ def _new_path() -> Path:
     return shared_folder() / f"{from_every_rank(uuid.uuid4().hex)[0]}.pt"
 
 
-@train_job.case("a fresh run on two ranks", ranks=2)
-def fresh_run(answer: Answer, draw: Draw) -> Any:
+def _fresh_run(answer: Answer, draw: Draw, accumulate: int, batch: int) -> Any:
     launch = _Launch(_new_path())
-    observed = launch.run(answer, 1)
-    launch.require_shared_work(1, RECIPE["batch"])
+    observed = launch.run(answer, accumulate, batch=batch)
+    launch.require_shared_work(accumulate, batch)
     return observed
+
+
+add_case = train_job.cases_run_by(_fresh_run, ranks=2)
+fresh_run = add_case("a fresh run on two ranks", accumulate=1, batch=RECIPE["batch"])
 
 
 @train_job.edge_case("seven rows for three ranks, with two micro-batches each", control=fresh_run, ranks=3)
 def uneven_layout(answer: Answer, draw: Draw) -> Any:
     """Eight rows on two ranks work, but seven rows on three ranks, in two micro-batches each, do not. The
     result should not depend on how the batch is cut."""
-    launch = _Launch(_new_path())
-    observed = launch.run(answer, 2, batch=7)
-    launch.require_shared_work(2, 7)
-    return observed
+    return _fresh_run(answer, draw, accumulate=2, batch=7)
 
 
-@train_job.case("twelve rows for two ranks, with four micro-batches each", ranks=2)
-def many_micro_batches(answer: Answer, draw: Draw) -> Any:
-    launch = _Launch(_new_path())
-    observed = launch.run(answer, 4, batch=12)
-    launch.require_shared_work(4, 12)
-    return observed
+add_case("twelve rows for two ranks, with four micro-batches each", accumulate=4, batch=12)
 
 
 @train_job.case("the checkpoints of five steps, with `save_every=2`", ranks=2)

@@ -1,14 +1,13 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.custom_ops.monitor import Kernel
-from helpers.checks.custom_ops.shared import INPUT, NUMBER, OUTPUT, require_threads, suspect
+from helpers.checks.custom_ops.kernel_feedback import require_threads, suspect_formulas
+from helpers.checks.custom_ops.monitor import INPUT, NUMBER, OUTPUT, Kernel
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import custom_ops as reference
 
-COLUMNS = {"x": INPUT, "out": OUTPUT} | dict.fromkeys(
-    ["rows", "columns", "row_stride", "column_stride"], NUMBER
-)
+SIZES = ["rows", "columns", "row_stride", "column_stride"]
+COLUMNS = {"x": INPUT, "out": OUTPUT} | dict.fromkeys(SIZES, NUMBER)
 
 
 column_squares_source = Exercise(
@@ -59,7 +58,7 @@ def _columns(answer: Answer, x: Tensor) -> dict[str, Tensor]:
                 "The fractions of the squares are lost, as they are in a sum that is an integer.",
             ),
         }
-        suspect(answer, out, slips)
+        suspect_formulas(answer, out, slips)
     if x.numel() > 1000 and torch.allclose(out, right, rtol=1e-4):
         require_threads(report, "The grain counts steps of the range, and a step here is many elements.")
     return {"out": out}

@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.custom_ops.monitor import Kernel
-from helpers.checks.custom_ops.shared import INPUT, NUMBER, OUTPUT, require_threads, suspect
+from helpers.checks.custom_ops.kernel_feedback import require_threads, suspect_formulas
+from helpers.checks.custom_ops.monitor import INPUT, NUMBER, OUTPUT, Kernel
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import custom_ops as reference
 
@@ -60,7 +60,7 @@ def _gate(answer: Answer, draw: Draw, n: int) -> dict[str, Tensor]:
         "swapped": (up.relu().square() * gate, "`gate` and `up` have changed places."),
         "minimum": (gate.clamp(max=0).square() * up, "You keep the negative gates, and not the positive."),
     }
-    suspect(answer, out, slips)
+    suspect_formulas(answer, out, slips)
     wrong = (~torch.isclose(out, right, rtol=1e-4, atol=1e-5)).nonzero().flatten()
     if len(wrong) and LANES < n < 100 and n % LANES and wrong[0] >= n - n % LANES:
         answer.suspect("wrong_tail", "The whole vectors are right, but the tail computes something else.")
@@ -81,31 +81,10 @@ def gate_compiles(answer: Answer, draw: Draw) -> int:
     return 0
 
 
-@gate_source.case("48 elements")
-def whole_vectors(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, 48)
-
-
-@gate_source.case("29 elements")
-def with_a_tail(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, 29)
-
-
-@gate_source.case("3 elements")
-def less_than_a_vector(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, 3)
-
-
-@gate_source.case("0 elements")
-def nothing(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, 0)
-
-
-@gate_source.case("100,003 elements")
-def many_elements(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, 100_003)
-
-
-@gate_source.case(f"{TOO_FEW_TO_SPLIT} elements")
-def few_elements(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _gate(answer, draw, TOO_FEW_TO_SPLIT)
+add_case = gate_source.cases_run_by(_gate)
+add_case("48 elements", 48)
+add_case("29 elements", 29)
+add_case("3 elements", 3)
+add_case("0 elements", 0)
+add_case("100,003 elements", 100_003)
+add_case(f"{TOO_FEW_TO_SPLIT} elements", TOO_FEW_TO_SPLIT)

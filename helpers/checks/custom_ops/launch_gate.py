@@ -97,9 +97,8 @@ def _launch(
             is_given = any(s.data_ptr() <= address < s.data_ptr() + s.nbytes() for s in memory.given)
             require(is_given, "needless_copy", message)
         elif address == tensor.data_ptr():
-            answer.suspect(
-                "not_contiguous", "The kernel reads floats in storage order, whatever the strides."
-            )
+            message = "The kernel reads floats in storage order, whatever the strides."
+            answer.suspect("not_contiguous", message)
     if memory.addresses[:2] == [up.data_ptr(), gate.data_ptr()]:
         answer.suspect("swapped", "The addresses of `gate` and `up` have changed places.")
     message = (

@@ -23,6 +23,7 @@ from helpers.tools import cpp_compiler
 
 HERE = Path(__file__).parent
 MARGIN = 4096
+INPUT, OUTPUT, NUMBER = "const float*", "float*", "int64_t"
 NONE, READS_OUTSIDE, WRITES_OUTSIDE, WRITES_INPUT, RACE, SIGNAL, THROWS = range(7)
 FLAGS = ["-std=c++20", "-fPIC", "-w"]
 # The C++ library's own `operator new` must not take the place of the monitor's.
@@ -80,9 +81,8 @@ class Kernel:
             regions += [address, tensor.nbytes, margin, margin, tensor is tensors[-1]]
         report = Report()
         arguments = _array([*regions[::5], *numbers])
-        self._library.monitor_run(
-            self._library.call, arguments, _array(regions), len(tensors), ctypes.byref(report)
-        )
+        library = self._library
+        library.monitor_run(library.call, arguments, _array(regions), len(tensors), ctypes.byref(report))
         if report.finding != NONE:
             self._explain(report, tensors)
         return tensors[-1], report

@@ -1,5 +1,3 @@
-"""How many warps fit on a streaming multiprocessor."""
-
 import math
 
 from helpers.grading import Answer, Draw, Exercise
@@ -15,26 +13,21 @@ occupancy = Exercise(
     ],
 )
 
-for title, arguments in {
-    "limited by warps": (256, 32, 1024),
-    "limited by registers": (256, 128, 1024),
-    "limited by shared memory": (128, 32, 25_600),
-    "small blocks": (32, 32, 1024),
-    "large blocks": (1024, 32, 1024),
-    "registers left over": (256, 72, 1024),
-    "shared memory left over": (128, 32, 40_000),
-    "a block that does not fill its last warp": (200, 32, 1024),
-    "idle threads that hold registers": (100, 128, 1024),
-    "a single thread in the last warp": (33, 32, 1024),
-    "registers for not quite four blocks": (256, 65, 1024),
-    "shared memory for not quite thirteen blocks": (64, 32, 7877),
-    "no shared memory": (256, 32, 0),
-    "a block that does not fit": (1024, 128, 1024),
-}.items():
-
-    @occupancy.case(title)
-    def launch(answer: Answer, draw: Draw, arguments: tuple[int, int, int] = arguments) -> None:
-        answer(*arguments)
+add_case = occupancy.cases_run_by(lambda answer, draw, *block: [answer(*block)])
+add_case("limited by warps", 256, 32, 1024)
+add_case("limited by registers", 256, 128, 1024)
+add_case("limited by shared memory", 128, 32, 25_600)
+add_case("small blocks", 32, 32, 1024)
+add_case("large blocks", 1024, 32, 1024)
+add_case("registers left over", 256, 72, 1024)
+add_case("shared memory left over", 128, 32, 40_000)
+add_case("a block that does not fill its last warp", 200, 32, 1024)
+add_case("idle threads that hold registers", 100, 128, 1024)
+add_case("a single thread in the last warp", 33, 32, 1024)
+add_case("registers for not quite four blocks", 256, 65, 1024)
+add_case("shared memory for not quite thirteen blocks", 64, 32, 7877)
+add_case("no shared memory", 256, 32, 0)
+add_case("a block that does not fit", 1024, 128, 1024)
 
 
 @occupancy.edge_case("all of the shared memory, and one byte more")
@@ -59,9 +52,8 @@ def too_much_shared_memory(answer: Answer, draw: Draw) -> None:
     share_of_blocks="Occupancy is the share of the 48 warps, and not of the 16 blocks.",
 )
 def slipped(slip: str, threads: int, registers: int, shared: int) -> float:
-    warps = {"warps_rounded_down": threads // 32, "counts_threads": threads / 32}.get(
-        slip, math.ceil(threads / 32)
-    )
+    miscounted = {"warps_rounded_down": threads // 32, "counts_threads": threads / 32}
+    warps = miscounted.get(slip, math.ceil(threads / 32))
     holders = threads if slip == "idle_threads_are_free" else 32 * warps
     limits = {
         "ignores_block_limit": 16,

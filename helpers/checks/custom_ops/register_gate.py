@@ -55,7 +55,9 @@ def _inputs(draw: Draw, *shape: int, dtype: torch.dtype = torch.float32) -> tupl
     return gate, draw(*shape, dtype=dtype)
 
 
-def _run(answer: Answer, known: dict[str, tuple[str, str]], action: Callable[..., Any], *args: Any) -> Any:
+def _explained(
+    answer: Answer, known: dict[str, tuple[str, str]], action: Callable[..., Any], *args: Any
+) -> Any:
     """`known` gives the diagnosis for an error whose message holds the key."""
     with answer.running(watched=False):
         try:
@@ -90,13 +92,11 @@ def _faked(answer: Answer, *inputs: Tensor) -> Tensor:
         with mode:
             return op(*fakes)
 
-    out = _run(answer, known, traced)
+    out = _explained(answer, known, traced)
     require(isinstance(out, FakeTensor), "fake_returns_nothing", "The fake must return one tensor.")
     real = _kernel(inputs[0], inputs[1])
-    for what, faked, true in [
-        ("shape", tuple(out.shape), tuple(real.shape)),
-        ("dtype", out.dtype, real.dtype),
-    ]:
+    properties = {"shape": (tuple(out.shape), tuple(real.shape)), "dtype": (out.dtype, real.dtype)}
+    for what, (faked, true) in properties.items():
         require(faked == true, f"fake_{what}", f"The fake's {what} is {faked}, and the kernel's {true}.")
     message = (
         f"The fake's strides are {out.stride()}, and the kernel's {real.stride()}. `empty_like` and "
@@ -118,17 +118,13 @@ def fake_of_transposed(answer: Answer, draw: Draw) -> Tensor:
     return _faked(answer, *(tensor.T for tensor in _inputs(draw, 3, 5)))
 
 
-BACKWARD_ERRORS = {
-    "no autograd formula": ("no_backward", "The operator has no backward, so nothing before it can train.")
-}
-
-
 def _gradients(answer: Answer, gate: Tensor, up: Tensor, grad: Tensor) -> dict[str, Tensor]:
     message = "`setup_context` is called with keywords, so its parameters must be `ctx, inputs, output`."
     known = {f"keyword argument '{word}'": ("context_names", message) for word in ("ctx", "inputs", "output")}
-    out = _run(answer, known, _registered(answer), gate, up)
+    out = _explained(answer, known, _registered(answer), gate, up)
     require(out.requires_grad, "lost_gradient", "The result is cut off from autograd.")
-    _run(answer, BACKWARD_ERRORS, out.backward, grad)
+    message = "The operator has no backward, so nothing before it can train."
+    _explained(answer, {"no autograd formula": ("no_backward", message)}, out.backward, grad)
     found = {}
     for name, tensor in {"gate": gate, "up": up}.items():
         if tensor.requires_grad:
@@ -166,10 +162,8 @@ def one_gradient(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     found = _gradients(answer, gate.clone().requires_grad_(), up, grad)
     found |= _gradients(answer, gate, up.clone().requires_grad_(), grad)
     if any(gradient.isnan().any() for gradient in found.values()):
-        answer.suspect(
-            "divides_by_zero",
-            "A gradient is NaN when the inputs hold zeros. It is finite there, and needs no division.",
-        )
+        message = "A gradient is NaN when the inputs hold zeros. It is finite there, and needs no division."
+        answer.suspect("divides_by_zero", message)
     return found
 
 
@@ -207,7 +201,7 @@ def training(answer: Answer, draw: Draw) -> Tensor:
     message = "Something in your fake or your `backward` depends on a tensor's values, which tracing lacks."
     known = dict.fromkeys(["data-dependent", "_local_scalar_dense"], ("needs_values", message))
     for _ in range(2):
-        _run(answer, known, lambda: compiled(draw(5, 4)).backward())
+        _explained(answer, known, lambda: compiled(draw(5, 4)).backward())
         require(weight.grad is not None, "missing_gradient", "No gradient reaches the weight.")
         weight.data -= 0.1 * torch.as_tensor(weight.grad)
         weight.grad = None

@@ -57,20 +57,17 @@ def _caught_by(fault: str) -> str:
     return ["neither", *failed[:1], "both"][len(failed)]
 
 
-for key, (fault, explanation) in zip(
-    reference.who_catches_it(),
-    {
-        "dtype": "Only tracing runs the fake. Which of the tests traces?",
-        "chain": "One test compares `backward` with the same `backward`, compiled. The other compares it "
-        "with finite differences, one output at a time.",
-        "no_backward": "The input requires grad, so ask of each test whether it ever runs a backward pass.",
-        "cube": "This operator is consistent with itself. Was either test told what it should compute?",
-        "like_contiguous": "A test sees only the inputs that you give it. What strides does `empty_like` "
-        "give for this one?",
-        "like_transposed": "`empty_like` keeps the strides of a transposed tensor, and the kernel does "
-        "not. Which test looks at the fake? (In torch 2.11, it compares strides only on a GPU. Answer as "
-        "for a GPU there.)",
-    }.items(),
-    strict=True,
-):
+EXPLANATIONS = {
+    "dtype": "Only tracing runs the fake. Which of the tests traces?",
+    "chain": "One test compares `backward` with the same `backward`, compiled. The other compares it "
+    "with finite differences, one output at a time.",
+    "no_backward": "The input requires grad, so ask of each test whether it ever runs a backward pass.",
+    "cube": "This operator is consistent with itself. Was either test told what it should compute?",
+    "like_contiguous": "A test sees only the inputs that you give it. What strides does `empty_like` "
+    "give for this one?",
+    "like_transposed": "`empty_like` keeps the strides of a transposed tensor, and the kernel does "
+    "not. Which test looks at the fake? (In torch 2.11, it compares strides only on a GPU. Answer as "
+    "for a GPU there.)",
+}
+for key, (fault, explanation) in zip(reference.who_catches_it(), EXPLANATIONS.items(), strict=True):
     who_catches_it.item(key, fault, partial(_caught_by, fault), explanation)

@@ -49,7 +49,7 @@ def given(percentile: float) -> Callable[[Tensor, Tensor], Tensor]:
     return leveller
 
 
-def _by_the_book(x: Tensor, level: Tensor) -> Tensor:
+def _expected_leveller(x: Tensor, level: Tensor) -> Tensor:
     level.lerp_(x.detach().abs().quantile(PERCENTILE / 100), 0.25)
     return torch.tanh(x / level.clone())
 
@@ -67,7 +67,8 @@ def _three_calls(leveller: Callable[..., Any], inputs: Tensor) -> Calls:
 
 
 def _difference(calls: Calls, inputs: Tensor) -> str:
-    for number, (ours, wanted) in enumerate(zip(calls, _three_calls(_by_the_book, inputs), strict=True), 1):
+    expected = _three_calls(_expected_leveller, inputs)
+    for number, (ours, wanted) in enumerate(zip(calls, expected, strict=True), 1):
         for name, value in wanted.items():
             if ours[name].shape != value.shape or not torch.allclose(ours[name].float(), value, atol=1e-5):
                 return f"the {name} is wrong after call {number}"
@@ -108,7 +109,7 @@ def saves_level(answer: Answer, draw: Draw) -> None:
     with torch.compiler.set_stance("default"), torch._dynamo.config.patch(disable=False):
         found = answer.run(gradient, _make(answer))
     message = "With two calls before a backward pass, the eager gradient was right, and has changed."
-    require(torch.allclose(found, gradient(_by_the_book), atol=1e-5), "changes_eager", message)
+    require(torch.allclose(found, gradient(_expected_leveller), atol=1e-5), "changes_eager", message)
 
 
 @torch.library.custom_op("check::quantile", mutates_args=())

@@ -117,9 +117,8 @@ def _require_training(answer: Answer, draw: Draw, warmup: int, examples: int = E
         gradient = (step.logits.softmax(1) - F.one_hot(y[batch], CLASSES)).T @ x[batch] / len(batch)
         rates.append(((step.weight - after) * gradient).sum() / gradient.square().sum())
         message = "A step is not plain SGD on its batch's mean cross-entropy. That part was right: keep it."
-        require(
-            torch.allclose(step.weight - after, rates[-1] * gradient, atol=1e-5), "changes_update", message
-        )
+        is_sgd = torch.allclose(step.weight - after, rates[-1] * gradient, atol=1e-5)
+        require(is_sgd, "changes_update", message)
         wanted.append(F.cross_entropy(step.logits, y[batch]).item())
     _require_schedule(torch.stack(rates), warmup)
     floats = isinstance(losses, list) and [isinstance(loss, float) for loss in losses] == [True] * len(wanted)
@@ -127,16 +126,7 @@ def _require_training(answer: Answer, draw: Draw, warmup: int, examples: int = E
     require(right, "wrong_losses", "Return a list with each step's loss, as a float.")
 
 
-@train_from_scratch.case("a warm-up of 5 steps")
-def warming_up(answer: Answer, draw: Draw) -> None:
-    _require_training(answer, draw, warmup=5)
-
-
-@train_from_scratch.case("a warm-up of 1 step")
-def at_full_rate(answer: Answer, draw: Draw) -> None:
-    _require_training(answer, draw, warmup=1)
-
-
-@train_from_scratch.case("64 examples, which leave no shorter batch")
-def whole_batches(answer: Answer, draw: Draw) -> None:
-    _require_training(answer, draw, warmup=3, examples=64)
+add_case = train_from_scratch.cases_run_by(_require_training)
+add_case("a warm-up of 5 steps", warmup=5)
+add_case("a warm-up of 1 step", warmup=1)
+add_case("64 examples, which leave no shorter batch", warmup=3, examples=64)

@@ -90,7 +90,7 @@ class Run:
 def _run(answer: Answer, x: Tensor, y: Tensor, seed: int, swapped: bool) -> Run:
     stored = x.clone()
     model, disk, seen = nn.Linear(FEATURES, 3), Disk(stored, y.clone(), swapped), []
-    twin = copy.deepcopy(model)
+    expected_model = copy.deepcopy(model)
 
     def forward(input: Tensor) -> Tensor:
         seen.append(input.detach().clone())
@@ -109,13 +109,13 @@ def _run(answer: Answer, x: Tensor, y: Tensor, seed: int, swapped: bool) -> Run:
     whole = all(inputs.shape == x[0].shape for inputs in seen)
     order = [int((x - inputs).square().sum((1, 2)).argmin()) for inputs in seen] if whole else []
     require(sorted(order) == list(range(SHARDS)), "not_every_shard", "The model must see each shard once.")
-    optimizer = torch.optim.SGD(twin.parameters(), lr=0.1)
+    optimizer = torch.optim.SGD(expected_model.parameters(), lr=0.1)
     for number, inputs in zip(order, seen, strict=True):
         optimizer.zero_grad()
-        F.cross_entropy(twin(inputs), y[number]).backward()
+        F.cross_entropy(expected_model(inputs), y[number]).backward()
         optimizer.step()
     message = "The model no longer takes one SGD step at a rate of 0.1 on each shard, with its own labels."
-    require(torch.allclose(model.weight, twin.weight, atol=1e-5), "changes_training", message)
+    require(torch.allclose(model.weight, expected_model.weight, atol=1e-5), "changes_training", message)
     return Run(order, torch.stack(seen)[torch.tensor(order).argsort()] - x, disk.overlapped)
 
 

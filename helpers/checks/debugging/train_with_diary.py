@@ -89,13 +89,13 @@ def _matches(value: Any, wanted: Any) -> bool:
 @train_with_diary.case("what the diary says")
 def contents(answer: Answer, draw: Draw) -> None:
     model, batches = nn.Linear(FEATURES, CLASSES), [_batch(draw) for _ in range(3)]
-    twin = copy.deepcopy(model)
-    wanted = reference.train_with_diary(twin, batches, LR)
+    expected_model = copy.deepcopy(model)
+    wanted = reference.train_with_diary(expected_model, batches, LR)
     with _cheap_collections():
         diary = answer.run(answer.function, model, iter(batches), LR)
     _require_entries(diary, len(batches))
     message = "The model no longer takes one plain SGD step on each batch."
-    require(_matches(model.weight, twin.weight.detach()), "changes_training", message)
+    require(_matches(model.weight, expected_model.weight.detach()), "changes_training", message)
     for field in FIELDS:
         message = f'The value of "{field}" is not what the given code recorded.'
         for ours, theirs in zip(diary, wanted, strict=True):

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export import Dim, export
 
-from helpers.checks.export.exporting import EXPORT_SECONDS, agree, exporting
-from helpers.checks.export.shared import FIXED_BATCH, NEEDS_A_VALUE
+from helpers.checks.export.comparison import agree
+from helpers.checks.export.exporting import EXPORT_SECONDS, FIXED_BATCH, NEEDS_A_VALUE, exporting
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.result import Cause
 from helpers.grading.values.formatting import as_code
@@ -107,11 +107,10 @@ def exported_exit(answer: Answer, draw: Draw) -> None:
     with exporting(answer, EXIT_REFUSALS):
         program = export(model, (draw(5, 4),), dynamic_shapes=({0: Dim("batch")},))
     graphs = [module for module in program.graph_module.modules() if isinstance(module, fx.GraphModule)]
-    require(
-        not _count(torch.ops.aten.silu.default, program.graph_module),
-        "always_runs_careful",
-        "Your program runs `careful` on every call, so an exit saves nothing. It belongs inside a branch.",
+    message = (
+        "Your program runs `careful` on every call, so an exit saves nothing. It belongs inside a branch."
     )
+    require(not _count(torch.ops.aten.silu.default, program.graph_module), "always_runs_careful", message)
     run, logits, exits = program.module(), [], []
     for probabilities, offset in BATCHES:
         logits.append(torch.tensor(probabilities).log() + offset)

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.export.exporting import EXPORT_SECONDS, agree
-from helpers.checks.export.shared import TRAINING_MODE, TwoNorms, require_parity, written
+from helpers.checks.export.comparison import agree
+from helpers.checks.export.exporting import EXPORT_SECONDS
+from helpers.checks.export.model_files import TRAINING_MODE, TwoNorms, require_parity, written_file
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import export as reference
 
@@ -47,7 +48,7 @@ def onnx_file(answer: Answer, draw: Draw) -> None:
     # The exporter keeps small weights inside the file even with external data, and these are large enough.
     model = _Tagger(nn.Linear(40, 8), nn.BatchNorm1d, draw)
     original = copy.deepcopy(model).eval()
-    with written(answer, "model.onnx", model, rows(1)) as path:
+    with written_file(answer, "model.onnx", model, rows(1)) as path:
         others = [other.name for other in path.parent.iterdir() if other != path and other.stat().st_size]
         message = (
             "You write a second file, so the .onnx alone cannot be shipped. By default, the exporter puts "
@@ -72,7 +73,7 @@ def larger_example(answer: Answer, draw: Draw) -> None:
     """Two inputs with examples of one row work, but one input with an example of 3 rows does not. `examples`
     has a tensor for each argument, with a batch of any size."""
     model, x = nn.Linear(4, 2).eval(), draw(5, 4)
-    with written(answer, "model.onnx", model, {"signal": draw(3, 4)}) as path:
+    with written_file(answer, "model.onnx", model, {"signal": draw(3, 4)}) as path:
         session = _onnx_session(path)
         _require_ports(session, ["signal"])
         require_parity(_onnx_logits(session, {"signal": x}), model(x).detach())

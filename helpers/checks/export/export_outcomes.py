@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.export import Dim, export
 
 from helpers.chatter import held_back
-from helpers.checks.export.exporting import agree
+from helpers.checks.export.comparison import agree
 from helpers.grading import Prediction
 from helpers.reference import export as reference
 
@@ -33,9 +33,8 @@ class _Model(nn.Module):
         return self.body(x)
 
 
-@export_outcomes.items_measured_by
 @cache
-def _predict(body: Callable[[Tensor], Any], dim: Callable[[], object] | None, rows_in_call: int) -> str:
+def _outcome(body: Callable[[Tensor], Any], dim: Callable[[], object] | None, rows_in_call: int) -> str:
     model, example, x = _Model(body), torch.linspace(-1, 2, 12).view(4, 3), torch.ones(rows_in_call, 3)
     shapes: Any = ({0: dim()},) if dim else None
     try:
@@ -88,4 +87,4 @@ _STORIES = [
     ),
 ]
 for _key, (_mistake, _story, _why) in zip(reference.export_outcomes(), _STORIES, strict=True):
-    _predict(_key, _mistake, *_story, _why)
+    export_outcomes.item(_key, _mistake, partial(_outcome, *_story), _why)

@@ -4,8 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helpers.checks.export.exporting import EXPORT_SECONDS, agree
-from helpers.checks.export.shared import TwoNorms, require_parity, written
+from helpers.checks.export.comparison import agree
+from helpers.checks.export.exporting import EXPORT_SECONDS
+from helpers.checks.export.model_files import TwoNorms, require_parity, written_file
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import export as reference
 
@@ -35,7 +36,7 @@ CONVOLUTION_CAP = 15
 def pte_file(answer: Answer, draw: Draw) -> None:
     model = _Convolution(nn.Conv2d(3, 2, 3), nn.BatchNorm2d, draw)
     original = copy.deepcopy(model).eval()
-    with written(answer, "model.pte", model, draw(1, 4, 5, 3).permute(0, 3, 1, 2), MAX_BATCH) as path:
+    with written_file(answer, "model.pte", model, draw(1, 4, 5, 3).permute(0, 3, 1, 2), MAX_BATCH) as path:
         from executorch.runtime import Runtime
 
         content = path.read_bytes()
@@ -52,35 +53,25 @@ def pte_file(answer: Answer, draw: Draw) -> None:
             logits = _execute(method, images)
             expected = original(images).detach()
             permuted = images.contiguous(memory_format=torch.channels_last)
-            require(
-                agree(logits, expected) or not agree(_execute(method, permuted), expected),
-                "channels_last_example",
+            is_misread = not agree(logits, expected) and agree(_execute(method, permuted), expected)
+            message = (
                 "Your file misreads contiguous images: it was planned for your example's layout, "
-                "channels_last.",
+                "channels_last."
             )
+            require(not is_misread, "channels_last_example", message)
             require_parity(logits, expected)
         message = "Your file is right, but all of it runs on the slow portable kernels. Pass a partitioner."
         require(b"XnnpackBackend" in content, "no_backend", message)
 
 
 def _require_plan(planned: int) -> None:
-    require(
-        planned != 1,
-        "batch_of_one",
-        "Your file takes one image only. It needs a dynamic batch axis, and a larger example.",
-    )
-    require(
-        planned != CONVOLUTION_CAP,
-        "small_example",
-        f"Your file plans memory for {planned} images, and `max_batch` is {MAX_BATCH}. With an example of "
-        "fewer than 16, lowering a convolution caps the batch there.",
-    )
-    require(
-        planned == MAX_BATCH,
-        "wrong_bound",
-        f"Your file plans memory for {planned} images, and `max_batch` is {MAX_BATCH}. It takes that number "
-        "from the `max` of a `Dim`, or else from the example.",
-    )
+    message = "Your file takes one image only. It needs a dynamic batch axis, and a larger example."
+    require(planned != 1, "batch_of_one", message)
+    seen = f"Your file plans memory for {planned} images, and `max_batch` is {MAX_BATCH}."
+    message = f"{seen} With an example of fewer than 16, lowering a convolution caps the batch there."
+    require(planned != CONVOLUTION_CAP, "small_example", message)
+    message = f"{seen} It takes that number from the `max` of a `Dim`, or else from the example."
+    require(planned == MAX_BATCH, "wrong_bound", message)
 
 
 def _execute(method: Any, images: Tensor) -> Tensor:
@@ -89,7 +80,6 @@ def _execute(method: Any, images: Tensor) -> Tensor:
     except RuntimeError as error:
         message = f"Your file refuses a batch of {len(images)}. The batch axis must be dynamic, from 1 up."
         require("set_inputs" not in str(error), "fixed_batch", message)
-        require(
-            False, "fails_to_run", f"ExecuTorch cannot run your file on {len(images)} image(s).", str(error)
-        )
+        message = f"ExecuTorch cannot run your file on {len(images)} image(s)."
+        require(False, "fails_to_run", message, str(error))
     return outputs[0].clone()

@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from helpers.chatter import held_back
 from helpers.execution.tracebacks import learner_lines
 from helpers.grading import Answer, require
 from helpers.grading.result import Cause
-from helpers.grading.values.formatting import as_code
 
 EXPORT_SECONDS = 180
 EXPORTERS = ("torch.export", "torch.onnx", "torch._dynamo", "executorch")
+NEEDS_A_VALUE = r"Could not (guard on|extract specialized integer from) data-dependent"
+FIXED_BATCH = {
+    r"Constraints violated \(batch": Cause(
+        "fixes_batch",
+        "Your code ties the graph to the example's batch size. `len(x)`, `int(...)`, `.tolist()`, a loop "
+        "over the rows and an `if` on the size all do that. `x.shape[0]` stays symbolic.",
+    )
+}
 
 
 @contextmanager
@@ -51,13 +55,3 @@ def _watched_until_the_exporter() -> Iterator[None]:
     # This frame keeps `until_then` alive. Python 3.11 can collect garbage just before it calls a profiler,
     # and if an exporter's finalizer then removed the last reference, the call would be a segfault.
     yield
-
-
-def agree(actual: object, expected: Tensor) -> bool:
-    if not isinstance(actual, Tensor) or (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return False
-    return torch.allclose(actual, expected, atol=1e-4, rtol=1e-4)
-
-
-def side_by_side(actual: object, expected: Tensor) -> str:
-    return f"expected {as_code(expected)}\n  yours    {as_code(actual)}"

@@ -2,8 +2,8 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim, export
 
-from helpers.checks.export.exporting import EXPORT_SECONDS, agree, exporting, side_by_side
-from helpers.checks.export.shared import FIXED_BATCH, NEEDS_A_VALUE
+from helpers.checks.export.comparison import agree, side_by_side
+from helpers.checks.export.exporting import EXPORT_SECONDS, FIXED_BATCH, NEEDS_A_VALUE, exporting
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.result import Cause
 from helpers.reference import export as reference
@@ -49,9 +49,8 @@ class _Looping(nn.Module):
 def _padded(draw: Draw, lengths: list[int], time: int, padding: float | None = 0.0) -> tuple[Tensor, Tensor]:
     """With `padding=None`, the padding is as random as the rest."""
     x = draw(len(lengths), time, 2)
-    for row, length in zip(x, lengths, strict=True):
-        if padding is not None:
-            row[length:] = padding
+    if padding is not None:
+        x[torch.arange(time) >= torch.tensor(lengths)[:, None]] = padding
     return x, torch.tensor(lengths)
 
 
@@ -128,12 +127,8 @@ def exported_pool(answer: Answer, draw: Draw) -> None:
     pool, example = answer(), _padded(draw, [2, 0, 4], 5, padding=torch.nan)
     # Exporting an answer that is already known to be wrong would only make the learner wait.
     eager, expected = answer.run(pool, *map(torch.clone, example)), _Looping()(*example)
-    require(
-        agree(eager, expected),
-        "wrong_values",
-        "It is wrong before the export.",
-        side_by_side(eager, expected),
-    )
+    message = "It is wrong before the export."
+    require(agree(eager, expected), "wrong_values", message, side_by_side(eager, expected))
     batch = Dim("batch")
     with exporting(answer, POOL_REFUSALS):
         program = export(pool, example, dynamic_shapes=({0: batch, 1: Dim("time")}, {0: batch})).module()
@@ -144,6 +139,11 @@ def exported_pool(answer: Answer, draw: Draw) -> None:
         require(agree(actual, expected), "program_differs", message, side_by_side(actual, expected))
 
 
+@PaddedPool.slips(
+    divides_by_time="You divide by the padded length. Each row has a length of its own.",
+    one_step_too_many="Your mask lets in one step too many. A row of length 2 has steps 0 and 1.",
+    mask_inverted="Your mask is the wrong way round: it keeps the padding, and drops the real steps.",
+)
 class _SlippedPool(nn.Module):
     def __init__(self, slip: str) -> None:
         super().__init__()
@@ -153,10 +153,3 @@ class _SlippedPool(nn.Module):
         is_real = torch.arange(x.shape[1]) < lengths[:, None] + (self.slip == "one_step_too_many")
         totals = torch.where(is_real[:, :, None] ^ (self.slip == "mask_inverted"), x, 0.0).sum(dim=1)
         return totals / (x.shape[1] if self.slip == "divides_by_time" else lengths.clamp(min=1)[:, None])
-
-
-PaddedPool.slips(
-    divides_by_time="You divide by the padded length. Each row has a length of its own.",
-    one_step_too_many="Your mask lets in one step too many. A row of length 2 has steps 0 and 1.",
-    mask_inverted="Your mask is the wrong way round: it keeps the padding, and drops the real steps.",
-)(_SlippedPool)

@@ -35,10 +35,9 @@ class _Runtime:
         require(batch.dtype == torch.float32, "wrong_dtype", f"You call `run` with {batch.dtype}.")
         self.calls += 1
         if not batch.is_contiguous():
-            if batch.is_contiguous(memory_format=torch.channels_last):
-                batch = batch.permute(0, 2, 3, 1)
-            else:
-                require(False, "not_contiguous", "You call `run` with a batch that is not contiguous.")
+            message = "You call `run` with a batch that is not contiguous."
+            require(batch.is_contiguous(memory_format=torch.channels_last), "not_contiguous", message)
+            batch = batch.permute(0, 2, 3, 1)
         logits = batch.reshape(self.size, -1) @ self.weight
         return self.output.copy_(logits) if self.reuses_output else logits
 

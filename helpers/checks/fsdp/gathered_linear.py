@@ -4,7 +4,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.fsdp.shared import BY_HAND, RANK_SECONDS, _held, close, compared, everyones, new_count
+from helpers.checks.fsdp.memory import bytes_held, memory_counter
+from helpers.checks.fsdp.rank_tensors import BY_HAND, RANK_SECONDS, all_gathered, close, worst_entry
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import Traffic
 from helpers.grading.sharded import bytes_sent
@@ -28,38 +29,34 @@ GatheredLinear = Exercise(
 def _through_gathered(answer: Answer, draw: Draw, *batch: int, rows: int, inputs: int) -> None:
     rank, ranks = dist.get_rank(), dist.get_world_size()
     x, shard = draw(*batch, inputs).requires_grad_(), draw(rows, inputs).requires_grad_()
-    weight, grad_out = torch.cat(everyones(shard)).requires_grad_(), draw(*batch, rows * ranks)
+    weight, grad_out = torch.cat(all_gathered(shard)).requires_grad_(), draw(*batch, rows * ranks)
     expected = x @ weight.T
     grad_x, grad_weight = torch.autograd.grad(expected, (x, weight), grad_out)
-    own, total = (
-        grad_weight.chunk(ranks)[rank],
-        sum(everyones(grad_weight), torch.zeros(())).chunk(ranks)[rank],
-    )
+    own = grad_weight.chunk(ranks)[rank]
+    total = sum(all_gathered(grad_weight), torch.zeros(())).chunk(ranks)[rank]
     function: Any = answer.function
     limit = x.nbytes + expected.nbytes + shard.nbytes
-    with new_count() as memory, Traffic() as traffic:
+    with memory_counter() as memory, Traffic() as traffic:
         y = answer.run(lambda: function.apply(x, shard))
         is_right = isinstance(y, Tensor) and close(y, expected)
         message = "The output is not `x @ weight.T`, with the ranks' rows joined in order of rank."
         # The backward pass has collectives, so all the ranks must agree on whether to go on.
-        between, messages = (_held(memory), len(traffic.messages))
-        require(all(everyones(torch.tensor(float(is_right)))), "wrong_output", message)
+        between, messages = bytes_held(memory), len(traffic.messages)
+        require(all(all_gathered(torch.tensor(float(is_right)))), "wrong_output", message)
         del traffic.messages[messages:]
         answer.run(y.backward, grad_out)
-        after = _held(memory)
-    require(
-        x.grad is not None and shard.grad is not None, "no_gradient", "`backward` must return both gradients."
-    )
+        after = bytes_held(memory)
+    message = "`backward` must return both gradients."
+    require(x.grad is not None and shard.grad is not None, "no_gradient", message)
     assert x.grad is not None and shard.grad is not None
     message = (
         "The gradient of `x` is wrong. It needs the whole weight, and no averaging: `x` is this rank's own."
     )
-    require(close(x.grad, grad_x), "wrong_input_gradient", message, compared(x.grad, grad_x))
-    evidence = compared(shard.grad, total / ranks)
+    require(close(x.grad, grad_x), "wrong_input_gradient", message, worst_entry(x.grad, grad_x))
+    evidence = worst_entry(shard.grad, total / ranks)
     message = "The shard's gradient comes from this rank's `x` alone. The other ranks used these rows too."
-    require(
-        not close(shard.grad, own) and not close(shard.grad, own / ranks), "own_gradient", message, evidence
-    )
+    is_own = close(shard.grad, own) or close(shard.grad, own / ranks)
+    require(not is_own, "own_gradient", message, evidence)
     message = "The shard's gradient is the sum over the ranks. Divide by the world size."
     require(not close(shard.grad, total), "sums_gradients", message, evidence)
     message = "The shard's gradient is not this rank's rows of the mean gradient of the weight."
@@ -67,9 +64,8 @@ def _through_gathered(answer: Answer, draw: Draw, *batch: int, rows: int, inputs
     message = (
         "The gathered weight stays in memory after `forward`. Keep the shard, and gather again in `backward`."
     )
-    require(
-        between <= limit, "keeps_weight", message, f"{between:,} new bytes held, and the limit is {limit:,}"
-    )
+    evidence = f"{between:,} new bytes held, and the limit is {limit:,}"
+    require(between <= limit, "keeps_weight", message, evidence)
     message = (
         "A whole weight or a whole gradient stays in memory after `backward`. A view of a few rows keeps "
         "all of it alive."

@@ -9,7 +9,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
 from torch.distributed.tensor import DTensor
 
-from helpers.checks.fsdp.shared import close
+from helpers.checks.fsdp.rank_tensors import close
 from helpers.gpt import GPT, next_token_loss
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.sharded import RankBytes
@@ -60,12 +60,9 @@ def within_budget(answer: Answer, draw: Draw) -> None:
     )
     evidence = f"peak: {loading / size:.2f} times the weights, and the budget is {LOADING_BUDGET}"
     require(loading <= LOADING_BUDGET * size, "whole_while_loading", message, evidence)
-    is_one_unit = sum(isinstance(module, FSDPModule) for module in model.modules()) == 1
-    why = (
-        "The root is your only unit."
-        if is_one_unit
-        else "A unit is gathered whole, and stays so until it is resharded."
-    )
+    why = "A unit is gathered whole, and stays so until it is resharded."
+    if sum(isinstance(module, FSDPModule) for module in model.modules()) == 1:
+        why = "The root is your only unit."
     message = f"A rank holds too much during a step, with too many blocks gathered at once. {why}"
     evidence = f"peak: {memory.peak / size:.2f} times the weights, and the budget is {STEP_BUDGET}"
     require(memory.peak <= STEP_BUDGET * size, "gathers_too_much", message, evidence)
@@ -85,9 +82,8 @@ def _require_loaded(model: Any, whole: nn.Module) -> None:
     for (name, parameter), expected in zip(model.named_parameters(), whole.parameters(), strict=True):
         message = f"`{name}` is not sharded, so nothing averages its gradient. Every parameter needs a unit."
         require(isinstance(parameter, DTensor), "not_sharded", message)
-        require(
-            not parameter.is_meta, "still_on_meta", f"`{name}` is still on the meta device, with no memory."
-        )
+        message = f"`{name}` is still on the meta device, with no memory."
+        require(not parameter.is_meta, "still_on_meta", message)
         message = (
             f"`{name}` does not have the checkpoint's values. Load last, into the memory that it will keep."
         )

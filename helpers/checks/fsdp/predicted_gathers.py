@@ -1,5 +1,5 @@
 from collections import Counter
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -7,7 +7,7 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
-from helpers.checks.fsdp.shared import RANK_SECONDS
+from helpers.checks.fsdp.rank_tensors import RANK_SECONDS
 from helpers.grading import Prediction
 from helpers.grading.probes import Traffic
 from helpers.grading.sharded import bytes_sent
@@ -36,9 +36,7 @@ def _watch_fsdp() -> dict[str, int]:
         with Traffic() as traffic:
             for _ in range(count):
                 model(torch.ones(2, 8)).sum().backward()
-        kinds = Counter(
-            "gather" if "gather" in message.operation else "scatter" for message in traffic.messages
-        )
+        kinds = Counter("gather" if "gather" in sent.operation else "scatter" for sent in traffic.messages)
         return kinds, bytes_sent(traffic.messages, 4)
 
     kinds, sent = passes(1, True)
@@ -58,10 +56,7 @@ def _fsdp_counts() -> dict[str, int]:
     return run_ranks(_watch_fsdp, 4, patience=RANK_SECONDS)[-1]
 
 
-def _fsdp_count(name: str) -> int:
-    return _fsdp_counts()[name]
-
-
+add_item = predicted_gathers.items_measured_by(lambda count: _fsdp_counts()[count])
 _EXPLANATIONS = {
     "gathers": "A unit that frees its weight after the forward pass needs it again. Does the root?",
     "scatters": "Each unit's gradient is complete once in a backward pass, and the root is a unit too.",
@@ -71,4 +66,4 @@ _EXPLANATIONS = {
     "last_rows": "The rows are cut by `chunk`, not `tensor_split`: the first ranks' share is rounded up.",
 }
 for _key, (_name, _why) in zip(reference.predicted_gathers(), _EXPLANATIONS.items(), strict=True):
-    predicted_gathers.item(_key, _name, partial(_fsdp_count, _name), _why)
+    add_item(_key, _name, _name, _why)

@@ -17,7 +17,7 @@ ranks_to_fit = Exercise(
 )
 
 
-def _fitting(answer: Answer, *arguments: int) -> None:
+def _require_fit(answer: Answer, *arguments: int) -> None:
     message = (
         "You return None, but enough ranks can fit this model. Only the bytes that stay whole at this "
         "stage can rule that out."
@@ -30,15 +30,15 @@ def _fitting(answer: Answer, *arguments: int) -> None:
 @ranks_to_fit.case("stages 1, 2 and 3")
 def every_stage(answer: Answer, draw: Draw) -> None:
     for stage in (1, 2, 3):
-        _fitting(answer, 9 * BILLION, stage, 79 * BILLION)
-        _fitting(answer, 5 * BILLION, stage, 43 * BILLION)
+        _require_fit(answer, 9 * BILLION, stage, 79 * BILLION)
+        _require_fit(answer, 5 * BILLION, stage, 43 * BILLION)
 
 
 @ranks_to_fit.edge_case("a budget that is met exactly", control=every_stage)
 def exact_fit(answer: Answer, draw: Draw) -> None:
     """It goes wrong when the shares fill the budget exactly. A rank may use its whole budget."""
     for stage, budget in ((1, 1000), (2, 700), (3, 400)):
-        _fitting(answer, 100, stage, budget)
+        _require_fit(answer, 100, stage, budget)
 
 
 @ranks_to_fit.edge_case("hardly any room for the shards", control=exact_fit)
@@ -46,15 +46,15 @@ def little_room(answer: Answer, draw: Draw) -> None:
     """It goes wrong when the budget leaves hardly any room for the shards. Shares divide even into fractions
     of a byte, and there is no limit on the number of ranks."""
     for stage, budget in ((1, 801), (2, 401), (3, 7)):
-        _fitting(answer, 100, stage, budget)
+        _require_fit(answer, 100, stage, budget)
 
 
 @ranks_to_fit.edge_case("a model that fits on one rank", control=exact_fit, explains_crash=True)
 def fits_alone(answer: Answer, draw: Draw) -> None:
     """It goes wrong when the whole model fits on one rank. The answer is then 1, at every stage, 0 too."""
     for stage in range(4):
-        _fitting(answer, 100, stage, 1600)
-        _fitting(answer, 100, stage, 5000)
+        _require_fit(answer, 100, stage, 1600)
+        _require_fit(answer, 100, stage, 5000)
 
 
 @ranks_to_fit.edge_case("a model that no number of ranks can fit", control=fits_alone, explains_crash=True)

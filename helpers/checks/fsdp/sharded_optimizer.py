@@ -5,7 +5,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from helpers.checks.fsdp.shared import BY_HAND, RANK_SECONDS, _held, close, compared, everyones, new_count
+from helpers.checks.fsdp.memory import bytes_held, memory_counter
+from helpers.checks.fsdp.rank_tensors import BY_HAND, RANK_SECONDS, all_gathered, close, worst_entry
+from helpers.checks.multi_node.models import flat_weights
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import Traffic
 from helpers.grading.sharded import bytes_sent
@@ -36,9 +38,9 @@ def _train_sharded(answer: Answer, draw: Draw, model: nn.Module, kind: Any, **op
     plain = {name: kind(run.parameters(), **options) for name, run in runs.items()}
     gradients = [[draw(*p.shape) for p in model.parameters()] for _ in range(3)]
     expected = [_plain_step(runs, plain, step) for step in gradients]
-    start, trained = _flat(model), sum(p.nbytes for p in model.parameters() if p.requires_grad)
+    start, trained = flat_weights(model), sum(p.nbytes for p in model.parameters() if p.requires_grad)
     weights = []
-    with new_count(model.parameters()) as memory, Traffic() as traffic:
+    with memory_counter(model.parameters()) as memory, Traffic() as traffic:
         optimizer = answer(model.parameters(), kind, **options)
         traffic.messages.clear()
         for step in gradients:
@@ -47,8 +49,8 @@ def _train_sharded(answer: Answer, draw: Draw, model: nn.Module, kind: Any, **op
             with answer.running():
                 optimizer.step()
                 optimizer.zero_grad()
-            weights.append(_flat(model).tolist())
-        held, limit = _held(memory) - start.nbytes, round(4.2 * trained / ranks)
+            weights.append(flat_weights(model).tolist())
+        held, limit = bytes_held(memory) - start.nbytes, round(4.2 * trained / ranks)
     _require_same_weights([torch.tensor(step) for step in weights], expected, start)
     cleared = all(p.grad is None for p in model.parameters())
     message = "After `zero_grad`, the model still has gradients. (A generator can be gone through only once.)"
@@ -69,18 +71,14 @@ def _train_sharded(answer: Answer, draw: Draw, model: nn.Module, kind: Any, **op
     )
 
 
-def _flat(model: nn.Module) -> Tensor:
-    return torch.cat([p.detach().flatten() for p in model.parameters()])
-
-
 def _plain_step(runs: dict[str, Any], optimizers: dict[str, Any], own: list[Tensor]) -> dict[str, Tensor]:
-    totals = [torch.stack(everyones(gradient)).sum(0) for gradient in own]
+    totals = [torch.stack(all_gathered(gradient)).sum(0) for gradient in own]
     given = {"mean": [total / dist.get_world_size() for total in totals], "sum": totals, "own": own}
     for name, model in runs.items():
         for parameter, gradient in zip(model.parameters(), given[name], strict=True):
             parameter.grad = gradient.clone() if parameter.requires_grad else None
         optimizers[name].step()
-    return {name: _flat(model) for name, model in runs.items()}
+    return {name: flat_weights(model) for name, model in runs.items()}
 
 
 def _require_same_weights(weights: list[Tensor], expected: list[dict[str, Tensor]], start: Tensor) -> None:
@@ -92,7 +90,7 @@ def _require_same_weights(weights: list[Tensor], expected: list[dict[str, Tensor
         )
         require(moved.any(), "never_writes_back", message)
         message = "The step is that of the summed gradients. Divide by the world size."
-        evidence = compared(first, right)
+        evidence = worst_entry(first, right)
         require(not close(first, expected[0]["sum"]), "sums_gradients", message, evidence)
         message = (
             "Some weights are updated rightly, and the rest not at all. Every rank needs the new values "

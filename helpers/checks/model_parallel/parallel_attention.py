@@ -3,14 +3,8 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.model_parallel.shared import (
-    BY_HAND,
-    RANK_SECONDS,
-    attention,
-    judge_split_layer,
-    pairs,
-    shared,
-)
+from helpers.checks.model_parallel.groups import BY_HAND, RANK_SECONDS, draw_for_group, group_of_two
+from helpers.checks.model_parallel.split_layers import attention, judge_split_layer
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import model_parallel as reference
 
@@ -33,9 +27,9 @@ def _split_attention(
     answer: Answer, draw: Draw, group: Any, width: int, heads: int = 8, batch: int = 3
 ) -> None:
     def weight() -> Tensor:
-        return (shared(draw, group, width, width).detach() / 3).requires_grad_()
+        return (draw_for_group(draw, group, width, width).detach() / 3).requires_grad_()
 
-    whole: dict[str, tuple[Tensor, int | None]] = {"x": (shared(draw, group, batch, 5, width), None)}
+    whole: dict[str, tuple[Tensor, int | None]] = {"x": (draw_for_group(draw, group, batch, 5, width), None)}
     whole |= {name: (weight(), axis) for name, axis in (("query", 0), ("key", 0), ("value", 0), ("out", 1))}
     judge_split_layer(answer, draw, group, attention, whole, heads)
 
@@ -47,7 +41,7 @@ def attention_on_all_ranks(answer: Answer, draw: Draw) -> None:
 
 @parallel_attention.case("two groups of two ranks, each with its own sequences", ranks=4)
 def attention_in_pairs(answer: Answer, draw: Draw) -> None:
-    _split_attention(answer, draw, pairs(), 24)
+    _split_attention(answer, draw, group_of_two(), 24)
 
 
 @parallel_attention.edge_case(

@@ -4,7 +4,8 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from helpers.checks.model_parallel.shared import BY_HAND, RANK_SECONDS, judge_split_layer, pairs, shared
+from helpers.checks.model_parallel.groups import BY_HAND, RANK_SECONDS, draw_for_group, group_of_two
+from helpers.checks.model_parallel.split_layers import judge_split_layer
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import model_parallel as reference
 
@@ -44,7 +45,7 @@ def _split_mlp(answer: Answer, draw: Draw, group: Any, *batch: int) -> None:
         "down_weight": ((5, 12), 1),
         "down_bias": ((5,), None),
     }
-    whole = {name: (shared(draw, group, *shape), axis) for name, (shape, axis) in layout.items()}
+    whole = {name: (draw_for_group(draw, group, *shape), axis) for name, (shape, axis) in layout.items()}
     judge_split_layer(answer, draw, group, _mlp, whole)
 
 
@@ -55,4 +56,4 @@ def mlp_on_all_ranks(answer: Answer, draw: Draw) -> None:
 
 @parallel_mlp.case("two groups of two ranks, each with its own sequences", ranks=4)
 def mlp_in_pairs(answer: Answer, draw: Draw) -> None:
-    _split_mlp(answer, draw, pairs(), 2, 7)
+    _split_mlp(answer, draw, group_of_two(), 2, 7)

@@ -7,7 +7,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from helpers.checks.model_parallel.shared import BY_HAND, RANK_SECONDS, close, shared
+from helpers.checks.model_parallel.groups import BY_HAND, RANK_SECONDS, close, draw_for_group
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import Traffic
 from helpers.grading.transfers import strict_requests
@@ -47,7 +47,7 @@ def _pipelined(answer: Answer, draw: Draw, batch: int, microbatches: int, loss_f
     whole = nn.Sequential(nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 3), nn.Tanh())
     for parameter in whole.parameters():
         dist.broadcast(parameter.detach(), 0)
-    inputs, targets = (4 * shared(draw, everyone, batch, width).detach() for width in (5, 3))
+    inputs, targets = (4 * draw_for_group(draw, everyone, batch, width).detach() for width in (5, 3))
     layer: Any = whole[2 * rank]
     stage = _Stage(copy.deepcopy(layer))
     with strict_requests(answer), Traffic() as traffic:
@@ -89,14 +89,9 @@ def _pipelined(answer: Answer, draw: Draw, batch: int, microbatches: int, loss_f
     require(is_lean, "wrong_messages", message, f"bytes in each send: {sizes}")
 
 
-@two_stage_step.case("four micro-batches", ranks=2)
-def four_microbatches(answer: Answer, draw: Draw) -> None:
-    _pipelined(answer, draw, 8, 4, F.mse_loss)
-
-
-@two_stage_step.case("three micro-batches, and another loss", ranks=2)
-def three_microbatches(answer: Answer, draw: Draw) -> None:
-    _pipelined(answer, draw, 12, 3, F.smooth_l1_loss)
+add_case = two_stage_step.cases_run_by(_pipelined, ranks=2)
+add_case("four micro-batches", batch=8, microbatches=4, loss_fn=F.mse_loss)
+three_microbatches = add_case("three micro-batches, and another loss", 12, 3, F.smooth_l1_loss)
 
 
 @two_stage_step.edge_case("one micro-batch", control=three_microbatches, explains_crash=True, ranks=2)

@@ -1,5 +1,3 @@
-"""Reading flight records."""
-
 import copy
 from typing import Any
 
@@ -28,35 +26,27 @@ CALLS = {
 }
 
 
-def _verdict(answer: Answer, *rows: str, first: int = 1) -> Any:
+def _record(row: str, first: int) -> Record:
     """A row has a letter of `CALLS` for each collective, or a space for one that has been forgotten."""
-    records: list[Record] = [
-        [
-            {
-                "collective_seq_id": number,
-                "profiling_name": f"gloo:{name}",
-                "input_sizes": copy.deepcopy(sizes),
-            }
-            for number, letter in enumerate(row, start=first)
-            if letter != " "
-            for name, sizes in [CALLS[letter]]
-        ]
-        for row in rows
+    calls = {number: CALLS[letter] for number, letter in enumerate(row, start=first) if letter != " "}
+    return [
+        {"collective_seq_id": number, "profiling_name": f"gloo:{name}", "input_sizes": copy.deepcopy(sizes)}
+        for number, (name, sizes) in calls.items()
     ]
+
+
+def _shown(record: Record) -> str:
+    calls = (f"{e['collective_seq_id']} {e['profiling_name'][5:]}{e['input_sizes'] or ''}" for e in record)
+    return ", ".join(calls) or "none"
+
+
+def _verdict(answer: Answer, *rows: str, first: int = 1) -> Any:
+    records = [_record(row, first) for row in rows]
     found = answer.run(answer.function, records)
     is_pair = isinstance(found, tuple) and len(found) == 2 and isinstance(found[1], list)
     message = "Return a tuple of a sequence number and a list of ranks, or else None."
     require(found is None or is_pair, "wrong_type", message, f"yours: {found!r}")
-    shown = "; ".join(
-        f"rank {rank}: "
-        + (
-            ", ".join(
-                f"{e['collective_seq_id']} {e['profiling_name'][5:]}{e['input_sizes'] or ''}" for e in r
-            )
-            or "none"
-        )
-        for rank, r in enumerate(records)
-    )
+    shown = "; ".join(f"rank {rank}: {_shown(record)}" for rank, record in enumerate(records))
     return {shown: str(found and (int(found[0]), [int(rank) for rank in found[1]]))}
 
 
@@ -146,11 +136,8 @@ def many_ranks(answer: Answer, draw: Draw) -> Any:
     returns_majority="You return the ranks that are in line. The culprits are the others.",
 )
 def slipped_search(slip: str, records: list[Record]) -> tuple[int, list[int]] | None:
-    keys = [
-        key
-        for key, by in (("profiling_name", "ignores_names"), ("input_sizes", "ignores_sizes"))
-        if slip != by
-    ]
+    ignored = {"ignores_names": "profiling_name", "ignores_sizes": "input_sizes"}.get(slip)
+    keys = [key for key in ("profiling_name", "input_sizes") if key != ignored]
     calls = [{e["collective_seq_id"]: [e[key] for key in keys] for e in entries} for entries in records]
     numbers = range(max(min(c, default=1) for c in calls), max(max(c, default=0) for c in calls) + 1)
     for number in reversed(numbers) if slip == "last_disagreement" else numbers:

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.multi_node.job import OUT_OF_STEP, RANK_SECONDS, from_every_rank
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, RANK_SECONDS, from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.ranks.worker import shared_folder
@@ -52,7 +52,7 @@ def _hurried_sleep(seconds: float) -> None:
     sleep(min(seconds, DOWNLOAD_SECONDS / 10) if is_the_answer else seconds)
 
 
-def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
+def _load_on_nodes(answer: Answer, draw: Draw, *cached: bool, late: bool = False) -> None:
     """One node for each entry of `cached`. With `late`, the last rank looks while a download is under way."""
     per_node = dist.get_world_size() // len(cached)
     node, local_rank = divmod(dist.get_rank(), per_node)
@@ -94,9 +94,8 @@ def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
     )
     require(sum(counts) == cached.count(False), "node_left_out", message, seen)
     require(path.exists(), "not_kept", "The file should be at `path` afterwards, for the next run.")
-    require(
-        loaded is not None, "no_return", "Your function returns None. Every rank should return the tensor."
-    )
+    message = "Your function returns None. Every rank should return the tensor."
+    require(loaded is not None, "no_return", message)
     message = (
         "A rank reads the file before its download has finished. A file can exist, and not yet be whole."
     )
@@ -104,21 +103,8 @@ def _nodes(answer: Answer, *cached: bool, late: bool = False) -> None:
     require(not too_early, "reads_too_early", message)
 
 
-@load_on_every_node.case("two nodes that both have the file", ranks=4)
-def both_cached(answer: Answer, draw: Draw) -> None:
-    _nodes(answer, True, True)
-
-
-@load_on_every_node.case("two nodes, and only the first has the file", ranks=4)
-def first_cached(answer: Answer, draw: Draw) -> None:
-    _nodes(answer, True, False)
-
-
-@load_on_every_node.case("four nodes, of which two have the file", ranks=4)
-def small_nodes(answer: Answer, draw: Draw) -> None:
-    _nodes(answer, False, False, True, True)
-
-
-@load_on_every_node.case("one node without the file, and a rank that comes late", ranks=4)
-def latecomer(answer: Answer, draw: Draw) -> None:
-    _nodes(answer, False, late=True)
+add_case = load_on_every_node.cases_run_by(_load_on_nodes, ranks=4)
+add_case("two nodes that both have the file", True, True)
+add_case("two nodes, and only the first has the file", True, False)
+add_case("four nodes, of which two have the file", False, False, True, True)
+add_case("one node without the file, and a rank that comes late", False, late=True)

@@ -4,7 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from helpers.checks.multi_node.job import OUT_OF_STEP, RANK_SECONDS, from_every_rank
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, RANK_SECONDS, from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.reference import multi_node as reference
@@ -32,7 +32,7 @@ def one_by_one(metrics: dict[str, float]) -> dict[str, float]:
     return means
 
 
-def _means(answer: Answer, *everyones: dict[str, float]) -> Any:
+def _means(answer: Answer, draw: Draw, *everyones: dict[str, float]) -> Any:
     mistake, message = "out_of_step", OUT_OF_STEP
     if len({frozenset(metrics) for metrics in everyones}) > 1:
         mistake = "calls_depend_on_names"
@@ -48,37 +48,32 @@ def _means(answer: Answer, *everyones: dict[str, float]) -> Any:
     return dict(sorted(means.items()))
 
 
-@mean_metrics.case("the same names on every rank", ranks=3)
-def same_names(answer: Answer, draw: Draw) -> Any:
-    return _means(
-        answer, {"loss": 1.0, "top1": 0.5}, {"loss": 2.0, "top1": 0.25}, {"loss": 4.5, "top1": 0.75}
-    )
+FIRST, LAST = {"loss": 1.0, "top1": 0.5}, {"loss": 4.5, "top1": 0.75}
+add_case = mean_metrics.cases_run_by(_means, ranks=3)
+same_names = add_case("the same names on every rank", FIRST, {"loss": 2.0, "top1": 0.25}, LAST)
 
 
 @mean_metrics.edge_case("a metric that rank 0 lacks", explains_crash=True, ranks=3)
 def extra_name(answer: Answer, draw: Draw) -> Any:
     """It works when all ranks have the same names, but not when one lacks a name. Every rank returns every
     name, with its mean over the ranks that have it."""
-    return _means(answer, {"loss": 1.0}, {"loss": 2.0, "skipped": 3.0}, {"loss": 4.5, "skipped": 8.0})
+    return _means(answer, draw, {"loss": 1.0}, {"loss": 2.0, "skipped": 3.0}, {"loss": 4.5, "skipped": 8.0})
 
 
 @mean_metrics.edge_case("the same names in another order", control=same_names, ranks=3)
 def matched_by_order(answer: Answer, draw: Draw) -> Any:
     """It works when the dicts have the same order, but not when their orders differ. Collectives are matched
     by their order alone, and know nothing of names."""
-    return _means(
-        answer, {"loss": 1.0, "top1": 0.5}, {"top1": 0.25, "loss": 2.0}, {"loss": 4.5, "top1": 0.75}
-    )
+    return _means(answer, draw, FIRST, {"top1": 0.25, "loss": 2.0}, LAST)
 
 
-@mean_metrics.case("names that no one rank has all of, a zero, and an empty dict", ranks=3)
-def scattered_names(answer: Answer, draw: Draw) -> Any:
-    return _means(answer, {"loss": 1.0, "drift": 0.0}, {}, {"drift": -3.0, "norm": 7.0})
-
-
-@mean_metrics.case("an empty dict on every rank", ranks=3)
-def no_names(answer: Answer, draw: Draw) -> Any:
-    return _means(answer, {}, {}, {})
+add_case(
+    "names that no one rank has all of, a zero, and an empty dict",
+    {"loss": 1.0, "drift": 0.0},
+    {},
+    {"drift": -3.0, "norm": 7.0},
+)
+add_case("an empty dict on every rank", {}, {}, {})
 
 
 NAMES = ["loss", "top1", "norm"]
@@ -97,9 +92,7 @@ def own_hashes(answer: Answer, draw: Draw) -> Any:
     means = in_lockstep(answer, "out_of_step", OUT_OF_STEP, dict(metrics), errors=(KeyError,))
     # An answer that turns the names into plain strings cannot look them up here, and is not judged.
     is_judged = isinstance(means, dict) and all(isinstance(name, _Name) for name in means)
-    is_mixed = is_judged and any(
-        abs(means.get(name, value) - value) > 0.01 for name, value in metrics.items()
-    )
+    is_mixed = is_judged and any(abs(means.get(name, own) - own) > 0.01 for name, own in metrics.items())
     message = (
         "Values end up under the wrong names when strings hash differently on each rank. The order of a "
         "`set` of names differs from one process to the next, unless it is sorted."

@@ -8,15 +8,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.optim import Optimizer
 
-from helpers.checks.multi_node.job import (
-    OUT_OF_STEP,
-    RANK_SECONDS,
-    flat_weights,
-    from_every_rank,
-    new_batch,
-    new_model,
-    new_optimizer,
-)
+from helpers.checks.multi_node.models import flat_weights, new_batch, new_model, new_optimizer
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, RANK_SECONDS, from_every_rank
 from helpers.checks.training_fixture import plain_step
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
@@ -36,7 +29,7 @@ resume_from_newest = Exercise(
 )
 
 
-def _recover(answer: Answer, *steps: int | None, buffered: bool = False) -> Any:
+def _recover(answer: Answer, draw: Draw, *steps: int | None, buffered: bool = False) -> Any:
     """Each rank's disk holds the same run as it was after so many steps, or nothing."""
     disk, path = Path(tempfile.mkdtemp(dir=shared_folder())), Path("checkpoint.pt")
     if (step := steps[dist.get_rank()]) is not None:
@@ -47,9 +40,8 @@ def _recover(answer: Answer, *steps: int | None, buffered: bool = False) -> Any:
             optimizer.param_groups[0]["lr"] *= 0.8
         if buffered:
             model.register_buffer("seen", torch.tensor(5 * step))
-        torch.save(
-            {"step": step, "model": model.state_dict(), "optimizer": optimizer.state_dict()}, disk / path
-        )
+        saved = {"step": step, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
+        torch.save(saved, disk / path)
     model = new_model()
     if buffered:
         model.register_buffer("seen", torch.tensor(0))
@@ -68,9 +60,8 @@ def _recover(answer: Answer, *steps: int | None, buffered: bool = False) -> Any:
     with chdir(disk):  # As on a cluster, the same path leads to another file on each rank.
         resumed = in_lockstep(answer, mistake, message, model, optimizer, path, errors=(FileNotFoundError,))
     require(resumed != "raises FileNotFoundError", "needs_a_file", "A rank may have no file at all.")
-    require(
-        type(resumed) is int, "wrong_type", "Return the step as an int, on every rank.", f"yours: {resumed!r}"
-    )
+    message = "Return the step as an int, on every rank."
+    require(type(resumed) is int, "wrong_type", message, f"yours: {resumed!r}")
     loaded = flat_weights(model)
     plain_step(model, optimizer, *new_batch(Draw(27)))
     return {
@@ -81,9 +72,8 @@ def _recover(answer: Answer, *steps: int | None, buffered: bool = False) -> Any:
     }
 
 
-@resume_from_newest.case("every rank has the checkpoint of step 4", ranks=3)
-def all_alike(answer: Answer, draw: Draw) -> Any:
-    return _recover(answer, 4, 4, 4)
+add_case = resume_from_newest.cases_run_by(_recover, ranks=3)
+all_alike = add_case("every rank has the checkpoint of step 4", 4, 4, 4)
 
 
 @resume_from_newest.edge_case(
@@ -92,17 +82,11 @@ def all_alike(answer: Answer, draw: Draw) -> Any:
 def first_start(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when there is no checkpoint anywhere. Then return 0, and leave the model and the
     optimizer as they are."""
-    return _recover(answer, None, None, None)
+    return _recover(answer, draw, None, None, None)
 
 
-@resume_from_newest.case("rank 1 was killed before it could save: steps 4, 2 and 4", ranks=3)
-def one_is_stale(answer: Answer, draw: Draw) -> Any:
-    return _recover(answer, 4, 2, 4)
-
-
-@resume_from_newest.case("only rank 2 got to save: steps 2, 2 and 4", ranks=3)
-def last_is_newest(answer: Answer, draw: Draw) -> Any:
-    return _recover(answer, 2, 2, 4)
+add_case("rank 1 was killed before it could save: steps 4, 2 and 4", 4, 2, 4)
+last_is_newest = add_case("only rank 2 got to save: steps 2, 2 and 4", 2, 2, 4)
 
 
 @resume_from_newest.edge_case(
@@ -113,21 +97,21 @@ def last_is_newest(answer: Answer, draw: Draw) -> Any:
 )
 def empty_disk(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when a rank has no file. That rank needs the weights and the optimizer's state too."""
-    return _recover(answer, None, 6, 4)
+    return _recover(answer, draw, None, 6, 4)
 
 
 @resume_from_newest.edge_case("one rank has a checkpoint, of step 0", control=empty_disk, ranks=3)
 def step_zero(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when the only checkpoint is of step 0. That is a checkpoint like any other, and may hold
     pretrained weights."""
-    return _recover(answer, None, 0, None)
+    return _recover(answer, draw, None, 0, None)
 
 
 @resume_from_newest.edge_case("a model with a buffer: steps 2, 4 and no file", control=empty_disk, ranks=3)
 def with_buffers(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when the model has a buffer. Every rank needs all of the saved state dict, which holds
     more than the parameters."""
-    return _recover(answer, 2, 4, None, buffered=True)
+    return _recover(answer, draw, 2, 4, None, buffered=True)
 
 
 @resume_from_newest.slips(
@@ -145,9 +129,8 @@ def slipped_resume(slip: str, model: nn.Module, optimizer: Optimizer, path: Path
     mine = torch.load(path) if path.exists() else None
     everyones = from_every_rank(mine)
     by_age = sorted(filter(None, everyones), key=lambda saved: saved["step"]) or [None]
-    chosen = {"own_file": mine, "rank_zeros_file": everyones[0], "oldest_file": by_age[0]}.get(
-        slip, by_age[-1]
-    )
+    wrong_files = {"own_file": mine, "rank_zeros_file": everyones[0], "oldest_file": by_age[0]}
+    chosen = wrong_files.get(slip, by_age[-1])
     if chosen is None:
         return 0
     if slip == "holders_skip" and mine and mine["step"] == chosen["step"]:

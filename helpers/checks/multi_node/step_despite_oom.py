@@ -6,15 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from helpers.checks.multi_node.job import (
-    OUT_OF_STEP,
-    RANK_SECONDS,
-    flat_weights,
-    from_every_rank,
-    new_batch,
-    new_model,
-    new_optimizer,
-)
+from helpers.checks.multi_node.models import flat_weights, new_batch, new_model, new_optimizer
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, RANK_SECONDS, from_every_rank
 from helpers.checks.training_fixture import plain_step
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
@@ -34,7 +27,7 @@ step_despite_oom = Exercise(
 )
 
 
-def _fail(model: nn.Sequential, fate: str) -> list[Any]:
+def _failure_hooks(model: nn.Sequential, fate: str) -> list[Any]:
     """The second layer's gradients exist by the time that the backward pass fails."""
 
     def fail(*_: object) -> None:
@@ -43,9 +36,8 @@ def _fail(model: nn.Sequential, fate: str) -> list[Any]:
     def fail_later(module: nn.Module, inputs: Any, output: Tensor) -> None:
         output.register_hook(fail)
 
-    return (
-        [] if fate == "ok" else [model[1].register_forward_hook(fail_later if fate == "backward" else fail)]
-    )
+    hook = fail_later if fate == "backward" else fail
+    return [] if fate == "ok" else [model[1].register_forward_hook(hook)]
 
 
 def _steps(answer: Answer, draw: Draw, *rounds: str, old_gradients: bool = False) -> Any:
@@ -55,7 +47,7 @@ def _steps(answer: Answer, draw: Draw, *rounds: str, old_gradients: bool = False
     for parameter in model.parameters() if old_gradients else ():
         parameter.grad = torch.ones_like(parameter)
     for fates in map(str.split, rounds):
-        hooks = _fail(model, fates[dist.get_rank()])
+        hooks = _failure_hooks(model, fates[dist.get_rank()])
         mistake, message = "out_of_step", OUT_OF_STEP
         if len(set(fates)) > 1:
             mistake = "failed_rank_skips"
@@ -81,24 +73,13 @@ def _steps(answer: Answer, draw: Draw, *rounds: str, old_gradients: bool = False
     return {"change in the weights": flat_weights(model) - before}
 
 
-@step_despite_oom.case("no rank fails", ranks=3)
-def nobody_fails(answer: Answer, draw: Draw) -> Any:
-    return _steps(answer, draw, "ok ok ok")
-
-
-@step_despite_oom.case("two steps in which no rank fails", ranks=3)
-def two_steps(answer: Answer, draw: Draw) -> Any:
-    return _steps(answer, draw, "ok ok ok", "ok ok ok")
-
-
-@step_despite_oom.case("rank 1 fails in the forward pass", ranks=3)
-def fails_in_forward(answer: Answer, draw: Draw) -> Any:
-    return _steps(answer, draw, "ok forward ok")
-
-
-@step_despite_oom.case("rank 0 fails halfway through the backward pass of the second step", ranks=3)
-def fails_in_backward(answer: Answer, draw: Draw) -> Any:
-    return _steps(answer, draw, "ok ok ok", "backward ok ok")
+add_case = step_despite_oom.cases_run_by(_steps, ranks=3)
+add_case("no rank fails", "ok ok ok")
+two_steps = add_case("two steps in which no rank fails", "ok ok ok", "ok ok ok")
+fails_in_forward = add_case("rank 1 fails in the forward pass", "ok forward ok")
+fails_in_backward = add_case(
+    "rank 0 fails halfway through the backward pass of the second step", "ok ok ok", "backward ok ok"
+)
 
 
 @step_despite_oom.edge_case("only rank 2 succeeds", control=fails_in_forward, ranks=3)
@@ -121,9 +102,7 @@ def keeps_old_gradients(answer: Answer, draw: Draw) -> Any:
     return _steps(answer, draw, "ok ok ok", old_gradients=True)
 
 
-@step_despite_oom.case("an error that is not about memory", ranks=3)
-def real_bug(answer: Answer, draw: Draw) -> Any:
-    return _steps(answer, draw, "bug bug bug")
+add_case("an error that is not about memory", "bug bug bug")
 
 
 @step_despite_oom.slips(

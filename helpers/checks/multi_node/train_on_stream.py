@@ -7,16 +7,8 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
-from helpers.checks.multi_node.job import (
-    OUT_OF_STEP,
-    RANK_SECONDS,
-    Batch,
-    flat_weights,
-    from_every_rank,
-    new_batch,
-    new_model,
-    new_optimizer,
-)
+from helpers.checks.multi_node.models import Batch, flat_weights, new_batch, new_model, new_optimizer
+from helpers.checks.multi_node.ranks import OUT_OF_STEP, RANK_SECONDS, from_every_rank
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.lockstep import in_lockstep
 from helpers.reference import multi_node as reference
@@ -72,9 +64,8 @@ def _stream(answer: Answer, draw: Draw, *lengths: int) -> Any:
     return {"weights": flat_weights(model)}
 
 
-@train_on_stream.case("streams of equal length", ranks=3)
-def equal_streams(answer: Answer, draw: Draw) -> Any:
-    return _stream(answer, draw, 3, 3, 3)
+add_case = train_on_stream.cases_run_by(_stream, ranks=3)
+equal_streams = add_case("streams of equal length", 3, 3, 3)
 
 
 @train_on_stream.edge_case(
@@ -86,9 +77,7 @@ def unequal_streams(answer: Answer, draw: Draw) -> Any:
     return _stream(answer, draw, 6, 3, 2)
 
 
-@train_on_stream.case("rank 0 runs dry first", ranks=3)
-def first_is_short(answer: Answer, draw: Draw) -> Any:
-    return _stream(answer, draw, 1, 2, 2)
+add_case("rank 0 runs dry first", 1, 2, 2)
 
 
 @train_on_stream.edge_case(

@@ -30,7 +30,7 @@ Diagonal = Exercise(
 )
 
 
-class Inside(Operators):
+class _InnerOperators(Operators):
     """Steps aside for a subclass, and so records the operators that the subclass calls in turn."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -50,8 +50,8 @@ def _make(answer: Answer, entries: Tensor) -> Any:
     return matrix
 
 
-def _cheaply(answer: Answer, work: Callable[[], Any], advice: str) -> Any:
-    with answer.running(), Inside() as seen:
+def _without_dense(answer: Answer, work: Callable[[], Any], advice: str) -> Any:
+    with answer.running(), _InnerOperators() as seen:
         result = work()
     require(seen.largest_bytes < 4 * N * N, "goes_dense", f"An n × n tensor gets made. {advice}")
     return result
@@ -91,7 +91,7 @@ def _refuses(work: Callable[[], object]) -> bool:
 @Diagonal.case("making one")
 def making(answer: Answer, draw: Draw) -> int:
     entries = draw(N)
-    _cheaply(answer, lambda: answer.function(entries), "A Diagonal should store only its entries.")
+    _without_dense(answer, lambda: answer.function(entries), "A Diagonal should store only its entries.")
     return _make(answer, entries).ndim
 
 
@@ -145,14 +145,15 @@ def on_the_right(answer: Answer, draw: Draw) -> Tensor:
 def narrow(answer: Answer, draw: Draw) -> list[Tensor]:
     matrix, tall, wide = _make(answer, draw(N)), draw(N, 3), draw(2, N)
     advice = "`{}` arrives as the overload `aten.mm.default`, and needs only a broadcast `*`."
-    left = _cheaply(answer, lambda: matrix @ tall, advice.format("D @ x"))
-    return _plain([left, _cheaply(answer, lambda: wide @ matrix, advice.format("x @ D"))])
+    left = _without_dense(answer, lambda: matrix @ tall, advice.format("D @ x"))
+    return _plain([left, _without_dense(answer, lambda: wide @ matrix, advice.format("x @ D"))])
 
 
 @Diagonal.case("the product of two Diagonals")
 def two_diagonals(answer: Answer, draw: Draw) -> Tensor:
     left, right = _make(answer, draw(N)), _make(answer, draw(N))
-    product = _cheaply(answer, lambda: left @ right, "Two Diagonals need a case of their own, tested first.")
+    advice = "Two Diagonals need a case of their own, tested first."
+    product = _without_dense(answer, lambda: left @ right, advice)
     return _still_diagonal(answer, product, left)
 
 
@@ -168,17 +169,17 @@ def transposed(answer: Answer, draw: Draw) -> Tensor:
             require("same as the input" not in str(error), "returns_itself", message)
             raise
 
-    result = _cheaply(answer, transpose, "`D.t()` arrives as `aten.t.default`, and needs no arithmetic.")
-    return _still_diagonal(answer, result, matrix)
+    advice = "`D.t()` arrives as `aten.t.default`, and needs no arithmetic."
+    return _still_diagonal(answer, _without_dense(answer, transpose, advice), matrix)
 
 
 @Diagonal.case("F.linear(x, D), and the gradient of x")
 def gradient(answer: Answer, draw: Draw) -> list[Tensor]:
     matrix, x, weights = _make(answer, draw(N)), draw(3, N).requires_grad_(), draw(3, N)
     advice = "This is only `t` and `mm`, in both passes."
-    y = _plain(_cheaply(answer, lambda: F.linear(x, matrix), advice))
+    y = _plain(_without_dense(answer, lambda: F.linear(x, matrix), advice))
     require(y.requires_grad, "lost_gradient", "No gradient flows from the product back to `x`.")
-    return _plain([y, *_cheaply(answer, lambda: torch.autograd.grad(y, x, weights), advice)])
+    return _plain([y, *_without_dense(answer, lambda: torch.autograd.grad(y, x, weights), advice)])
 
 
 @Diagonal.case("float64 entries")

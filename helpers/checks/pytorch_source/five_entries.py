@@ -40,20 +40,20 @@ def _saved(call: Callable[[Tensor], Tensor]) -> str:
     return " and ".join(name.removeprefix("_saved_") for name in tensors) or "nothing"
 
 
-def _ask(operator: str, call: Callable[[Tensor], Tensor], *, function: str, saves: str) -> None:
+def _add_items(operator: str, call: Callable[[Tensor], Tensor], *, function: str, saves: str) -> None:
     name = operator.partition(".")[0]
     five_entries.item(f"{operator}: function", f"{name}_function", lambda: _cpu_function(operator), function)
     five_entries.item(f"{operator}: saves", f"{name}_saves", lambda: _saved(call), saves)
 
 
-_ask(
+_add_items(
     "trace",
     torch.trace,
     function="Under `dispatch:`, keys stand before the colon, and their function after it. Give its "
     "bare name, with no namespace.",
     saves="Does the formula use the numbers in any tensor but `grad`? Sizes are kept as plain integers.",
 )
-_ask(
+_add_items(
     "sqrt",
     torch.sqrt,
     function="No key in this entry is `CPU` itself. Which entry does it delegate to, and what is named "
@@ -61,20 +61,20 @@ _ask(
     saves="Which tensor, besides `grad`, is in the formula to the right of `self:`? The line that starts "
     "with `result:` is for forward mode.",
 )
-_ask(
+_add_items(
     "gelu",
     torch.nn.functional.gelu,
     function="This entry delegates to another, which has several functions. Which is for the key `CPU`?",
     saves="Which arguments of the formula after `self:` are tensors? The schema gives their types. "
     "The line that starts with `result:` is for forward mode.",
 )
-_ask(
+_add_items(
     "masked_fill.Scalar",
     lambda x: x.masked_fill(x > 0, 0),
     function="There is no `CPU` key and no delegate. Which key serves every device? Stop at its function.",
     saves="`non_differentiable` means that an argument gets no gradient. Another's formula may still use it.",
 )
-_ask(
+_add_items(
     "square",
     torch.square,
     function="This entry has no `dispatch:` and no delegate. What is its own function called, by default?",

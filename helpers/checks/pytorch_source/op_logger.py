@@ -1,5 +1,3 @@
-"""A dispatch mode that logs calls."""
-
 import gc
 import weakref
 from collections.abc import Callable
@@ -138,7 +136,7 @@ def backward_pass(answer: Answer, draw: Draw) -> dict[str, Any]:
     return _logged(answer, lambda: torch.autograd.grad((a @ b).sum(), a))
 
 
-def _fails(call: Callable[[], object], kind: type[Exception]) -> str:
+def _error_name(call: Callable[[], object], kind: type[Exception]) -> str:
     try:
         call()
     except (RuntimeError, IndexError) as error:
@@ -152,23 +150,27 @@ def _fails(call: Callable[[], object], kind: type[Exception]) -> str:
 @OpLogger.case("`a @ a`, which fails for the shape (2, 3), and then `-a`")
 def failing_call(answer: Answer, draw: Draw) -> dict[str, Any]:
     a = draw(2, 3)
-    return _logged(answer, lambda: [_fails(lambda: a @ a, RuntimeError), -a])
+    return _logged(answer, lambda: [_error_name(lambda: a @ a, RuntimeError), -a])
 
 
 @OpLogger.edge_case("`a.sum(3)`, which raises IndexError", control=failing_call)
 def other_errors(answer: Answer, draw: Draw) -> dict[str, Any]:
     """A RuntimeError is logged rightly, but an IndexError is not. A call that raises any error is logged."""
     a = draw(2, 3)
-    return _logged(answer, lambda: _fails(partial(a.sum, 3), IndexError))
+    return _logged(answer, lambda: _error_name(partial(a.sum, 3), IndexError))
 
 
 @OpLogger.case("the input of a call that failed")
 def failed_lifetime(answer: Answer, draw: Draw) -> int:
     logger, tensors = answer.run(answer.function), [draw(2, 3)]
     with answer.running(), logger:
-        _fails(lambda: tensors[0] @ tensors[0], RuntimeError)
+        _error_name(lambda: tensors[0] @ tensors[0], RuntimeError)
     _require_freed(tensors, "An exception holds its call's arguments, so do not keep that.")
     return len(_lines(logger))
+
+
+def _shapes(values: Any, nested: bool = True) -> list[torch.Size]:
+    return [leaf.shape for leaf in (tree_leaves(values) if nested else values) if torch.is_tensor(leaf)]
 
 
 @OpLogger.slips(
@@ -181,27 +183,22 @@ def failed_lifetime(answer: Answer, draw: Draw) -> int:
     failure_as_empty="A call that raises should have `None` for its outputs. `[]` is for one that returns "
     "no tensor.",
 )
-def slipped_logger(slip: str) -> TorchDispatchMode:
-    def shapes(values: Any, nested: bool = True) -> list[torch.Size]:
-        return [leaf.shape for leaf in (tree_leaves(values) if nested else values) if torch.is_tensor(leaf)]
+class _SlippedLogger(TorchDispatchMode):
+    def __init__(self, slip: str) -> None:
+        super().__init__()
+        self.slip, self.log = slip, list[Any]()
 
-    class Slipped(TorchDispatchMode):
-        def __init__(self) -> None:
-            super().__init__()
-            self.log: list[Any] = []
-
-        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            kwargs = {} if slip == "kwargs_dropped" else kwargs or {}
-            given = [*args] if slip == "kwargs_unlogged" else [*args, *kwargs.values()]
-            inputs = shapes(given, slip != "flat_inputs")
-            try:
-                result = func(*args, **kwargs)
-            except Exception:
-                if slip != "failure_unlogged":
-                    self.log.append((str(func), inputs, [] if slip == "failure_as_empty" else None))
-                raise
-            inputs = shapes(given) if slip == "shapes_too_late" else inputs
-            self.log.append((str(func), inputs, shapes([result], slip != "one_output")))
-            return result
-
-    return Slipped()
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        slip = self.slip
+        kwargs = {} if slip == "kwargs_dropped" else kwargs or {}
+        given = [*args] if slip == "kwargs_unlogged" else [*args, *kwargs.values()]
+        inputs = _shapes(given, slip != "flat_inputs")
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            if slip != "failure_unlogged":
+                self.log.append((str(func), inputs, [] if slip == "failure_as_empty" else None))
+            raise
+        inputs = _shapes(given) if slip == "shapes_too_late" else inputs
+        self.log.append((str(func), inputs, _shapes([result], slip != "one_output")))
+        return result

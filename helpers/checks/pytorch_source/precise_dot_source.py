@@ -1,7 +1,7 @@
-"""A kernel of PyTorch's, replaced for as long as the check's own process lives. No twin is ever built."""
+"""Replaces a kernel of PyTorch's for as long as the check's process lives, so no known mistake is built."""
 
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import torch
@@ -64,9 +64,8 @@ def _install(answer: Answer) -> None:
     source = answer()
     require(isinstance(source, str), "wrong_type", "Return the C++ as a string.")
     message = "`aten::dot` is declared already, and a second `def` aborts the process. You need only `impl`."
-    require(
-        not re.search(r"^\s*STABLE_TORCH_LIBRARY(_FRAGMENT)?\(\s*aten", source, re.M), "redeclared", message
-    )
+    declares = re.search(r"^\s*STABLE_TORCH_LIBRARY(_FRAGMENT)?\(\s*aten", source, re.M)
+    require(not declares, "redeclared", message)
     errors, keys = _load(source)
     message = "Your C++ does not compile. Mend the first error first."
     require(not errors, "does_not_compile", message, errors.replace("\n", "\n  "))
@@ -89,7 +88,7 @@ def _judge(answer: Answer, a: Tensor, b: Tensor, mistake: str, message: str) -> 
     require(torch.isclose(result, expected, rtol=1e-5, atol=1e-9), mistake, message, evidence)
 
 
-def _whole(draw: Draw, n: int) -> Tensor:
+def _integers(draw: Draw, n: int) -> Tensor:
     """Distinct whole numbers, whose products add up exactly in any precision."""
     return (3 * torch.arange(n) + 1 + draw.integers(3, n)).float()
 
@@ -99,14 +98,9 @@ def short(answer: Answer, draw: Draw) -> None:
     message = (
         "This is not the sum of the products. The total starts at 0, and every pair of elements counts once."
     )
-    _judge(answer, _whole(draw, 7), -_whole(draw, 7).flip(0), "wrong_value", message)
-    _judge(
-        answer,
-        _whole(draw, 3) / 4,
-        _whole(draw, 3) / 256,
-        "truncated",
-        "Whole numbers work, but fractions do not. An integer type anywhere on the way cuts them off.",
-    )
+    _judge(answer, _integers(draw, 7), -_integers(draw, 7).flip(0), "wrong_value", message)
+    message = "Whole numbers work, but fractions do not. An integer type anywhere on the way cuts them off."
+    _judge(answer, _integers(draw, 3) / 4, _integers(draw, 3) / 256, "truncated", message)
 
 
 @precise_dot_source.case("[1e8, 1, -1e8] and [1, 1, 1]")
@@ -130,9 +124,9 @@ def long_products(answer: Answer, draw: Draw) -> None:
 @precise_dot_source.case("every other element, a column, and an expanded number")
 def strided(answer: Answer, draw: Draw) -> None:
     message = "The kernel gets views as they are. Follow each input's own stride, or make it contiguous."
-    _judge(answer, _whole(draw, 10)[::2], _whole(draw, 10)[:5], "strides_ignored", message)
-    _judge(answer, _whole(draw, 15)[:5], _whole(draw, 15).view(5, 3)[:, 1], "strides_ignored", message)
-    _judge(answer, _whole(draw, 5), _whole(draw, 5)[:1].expand(5), "strides_ignored", message)
+    _judge(answer, _integers(draw, 10)[::2], _integers(draw, 10)[:5], "strides_ignored", message)
+    _judge(answer, _integers(draw, 15)[:5], _integers(draw, 15).view(5, 3)[:, 1], "strides_ignored", message)
+    _judge(answer, _integers(draw, 5), _integers(draw, 5)[:1].expand(5), "strides_ignored", message)
 
 
 @precise_dot_source.case("no elements")
@@ -143,46 +137,39 @@ def empty(answer: Answer, draw: Draw) -> None:
 @precise_dot_source.case("`a @ b`, and its gradient")
 def gradient(answer: Answer, draw: Draw) -> None:
     _install(answer)
-    a, b = _whole(draw, 5).requires_grad_(), _whole(draw, 5)
+    a, b = _integers(draw, 5).requires_grad_(), _integers(draw, 5)
     before = b.clone()
     found = answer.gradient(answer.run(torch.matmul, a, b), a)
     require(torch.equal(found, before), "changed_input", "Your kernel writes to an input.")
 
 
-def _refusal(answer: Answer, mistake: str, message: str, *pairs: tuple[Tensor, Tensor]) -> None:
-    def raises(call: Callable[[], Tensor]) -> bool:
-        try:
-            call()
-        except RuntimeError:
-            return True
-        return False
+def _must_refuse(answer: Answer, mistake: str, message: str, *pairs: tuple[Tensor, Tensor]) -> None:
+    def raises(a: Tensor, b: Tensor) -> bool:
+        with suppress(RuntimeError):
+            torch.dot(a, b)
+            return False
+        return True
 
     _install(answer)
     for a, b in pairs:
         evidence = f"dot of {a.dtype} {tuple(a.shape)} and {b.dtype} {tuple(b.shape)} raised nothing"
-        require(answer.run(raises, lambda a=a, b=b: torch.dot(a, b)), mistake, message, evidence)
+        require(answer.run(raises, a, b), mistake, message, evidence)
 
 
 @precise_dot_source.case("lengths that differ")
 def lengths(answer: Answer, draw: Draw) -> None:
     message = "Nothing above the kernel compares the lengths. That was a job of the kernel that you replaced."
-    _refusal(answer, "lengths_unchecked", message, (draw(3), draw(9)[:5]), (draw(5), draw(9)[:3]))
+    _must_refuse(answer, "lengths_unchecked", message, (draw(3), draw(9)[:5]), (draw(5), draw(9)[:3]))
 
 
 @precise_dot_source.case("matrices")
 def axes(answer: Answer, draw: Draw) -> None:
     message = "Each input must have exactly one axis, and only your kernel can check that."
-    _refusal(
-        answer,
-        "axes_unchecked",
-        message,
-        (draw(4, 1), draw(4)),
-        (draw(4), draw(4, 1)),
-        (draw(4, 1), draw(4, 1)),
-    )
+    pairs = [(draw(4, 1), draw(4)), (draw(4), draw(4, 1)), (draw(4, 1), draw(4, 1))]
+    _must_refuse(answer, "axes_unchecked", message, *pairs)
 
 
 @precise_dot_source.case("other dtypes")
 def dtypes(answer: Answer, draw: Draw) -> None:
     message = "The key `CPU` brings you every dtype. Refuse an input that is not float32."
-    _refusal(answer, "dtype_unchecked", message, (draw(4).double(), draw(4)), (draw(4), draw(4).int()))
+    _must_refuse(answer, "dtype_unchecked", message, (draw(4).double(), draw(4)), (draw(4), draw(4).int()))

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.quantization.shared import BY_HAND, TRUNCATES, near
+from helpers.checks.quantization.rounding import BY_HAND, TRUNCATES, near
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import quantization as reference
 
@@ -17,13 +17,6 @@ AffineQuantizer = Exercise(
 )
 
 
-def _typed(result: object, dtype: torch.dtype, method: str) -> object:
-    require(result is not None, "no_return", f"`{method}` returns None. Is a `return` missing?")
-    found = getattr(result, "dtype", type(result).__name__)
-    require(found == dtype, "wrong_dtype", f"`{method}` returns {found}, not a tensor of {dtype}.")
-    return result
-
-
 def _round_trip(
     answer: Answer, draw: Draw, low: float, high: float, bits: int, beyond: tuple[int, ...] = ()
 ) -> dict[str, object]:
@@ -34,25 +27,21 @@ def _round_trip(
         seen[name] = answer.run(float, getattr(quantizer, name))
     codes = torch.tensor([*beyond, *(right.top * sixth // 6 for sixth in range(7))])
     x = (near(codes, draw) - right.zero_point) * right.scale
-    for method, given, dtype in [
-        ("quantize", x, torch.uint8),
-        ("dequantize", right.quantize(x), torch.float32),
-    ]:
+    calls = [("quantize", x, torch.uint8), ("dequantize", right.quantize(x), torch.float32)]
+    for method, given, dtype in calls:
         copy = given.clone()
-        result = _typed(answer.run(getattr(quantizer, method), copy), dtype, method)
+        result = answer.run(getattr(quantizer, method), copy)
+        require(result is not None, "no_return", f"`{method}` returns None. Is a `return` missing?")
+        found = getattr(result, "dtype", type(result).__name__)
+        require(found == dtype, "wrong_dtype", f"`{method}` returns {found}, not a tensor of {dtype}.")
         require(torch.equal(copy, given), "changed_input", f"`{method}` changes its argument in place.")
         seen[f"{method}([{', '.join(f'{value:.4g}' for value in given.tolist())}])"] = result
     return seen
 
 
-@AffineQuantizer.case("from zero upwards, in 8 bits")
-def from_zero(answer: Answer, draw: Draw) -> dict[str, object]:
-    return _round_trip(answer, draw, 0.0, 51.0, 8)
-
-
-@AffineQuantizer.case("both signs")
-def both_signs(answer: Answer, draw: Draw) -> dict[str, object]:
-    return _round_trip(answer, draw, -20.15, 30.85, 8)
+add_case = AffineQuantizer.cases_run_by(_round_trip)
+add_case("from zero upwards, in 8 bits", 0.0, 51.0, 8)
+both_signs = add_case("both signs", -20.15, 30.85, 8)
 
 
 @AffineQuantizer.edge_case("fewer bits", control=both_signs)
@@ -72,11 +61,7 @@ def not_clamped(answer: Answer, draw: Draw) -> dict[str, object]:
 def zero_left_out(answer: Answer, draw: Draw) -> list[object]:
     """It goes wrong when the range leaves out zero. The range is first widened to include it, on either side,
     also if `low` equals `high`."""
-    return [
-        _round_trip(answer, draw, 2.0, 6.0, 4),
-        _round_trip(answer, draw, -6.0, -2.0, 4),
-        _round_trip(answer, draw, 3.0, 3.0, 4),
-    ]
+    return [_round_trip(answer, draw, low, high, 4) for low, high in ((2.0, 6.0), (-6.0, -2.0), (3.0, 3.0))]
 
 
 @AffineQuantizer.edge_case("nothing but zeros", control=fewer_bits, explains_crash=True)

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from helpers.checks.quantization.shared import BY_HAND, FLOORS, near
+from helpers.checks.quantization.rounding import BY_HAND, FLOORS, near
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import quantization as reference
 
@@ -23,7 +23,9 @@ TRUE_GRADIENT = (
 )
 
 
-def _fake(answer: Answer, draw: Draw, codes: list[int], zero_point: int, bits: int) -> dict[str, Tensor]:
+def _both_passes(
+    answer: Answer, draw: Draw, codes: list[int], zero_point: int, bits: int
+) -> dict[str, Tensor]:
     x = ((near(torch.tensor(codes), draw) - zero_point) * 0.3).requires_grad_()
     values = answer(x, 0.3, zero_point, bits)
     weights = torch.arange(1.0, len(codes) + 1)
@@ -34,25 +36,16 @@ def _fake(answer: Answer, draw: Draw, codes: list[int], zero_point: int, bits: i
     return {"values": values, label: gradient}
 
 
-@fake_quantize.case("values inside the range")
-def inside(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _fake(answer, draw, [3, 9, 17, 40, 101, 230], 0, 8)
-
-
-@fake_quantize.case("a zero point")
-def shifted(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _fake(answer, draw, [3, 9, 17, 40, 101, 230], 20, 8)
-
-
-@fake_quantize.case("values outside the range")
-def outside(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _fake(answer, draw, [-30, -2, 17, 40, 258, 300], 20, 8)
+add_case = fake_quantize.cases_run_by(_both_passes)
+add_case("values inside the range", [3, 9, 17, 40, 101, 230], 0, 8)
+add_case("a zero point", [3, 9, 17, 40, 101, 230], 20, 8)
+outside = add_case("values outside the range", [-30, -2, 17, 40, 258, 300], 20, 8)
 
 
 @fake_quantize.edge_case("3 bits", control=outside)
 def three_bits(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     """Your answer is right for 8 bits, but not for 3."""
-    return _fake(answer, draw, [-4, 1, 4, 6, 9, 12], 2, 3)
+    return _both_passes(answer, draw, [-4, 1, 4, 6, 9, 12], 2, 3)
 
 
 @fake_quantize.edge_case("values on either side of the first and the last level", control=three_bits)
@@ -60,7 +53,7 @@ def at_the_ends(answer: Answer, draw: Draw) -> dict[str, Tensor]:
     """It goes wrong at the ends of the range. A value that rounds to the first or the last code is not
     clamped, even if it lies a little beyond that level, and gets the whole gradient. One that rounds to the
     next code beyond gets none."""
-    return _fake(answer, draw, [-1, 0, 0, 7, 7, 8], 2, 3)
+    return _both_passes(answer, draw, [-1, 0, 0, 7, 7, 8], 2, 3)
 
 
 @fake_quantize.edge_case("a matrix, and another scale", control=at_the_ends, explains_crash=True)

@@ -12,9 +12,8 @@ int8_linear = Exercise(
     reference.int8_linear,
     hints=[
         "Write one output as a sum over the inputs. Which factors are the same in every term?",
-        "The scales can wait until after the sum. The zero point belongs to every term. "
-        "One product of two codes can reach "
-        "32,640, and you add up hundreds of them.",
+        "The scales can wait until after the sum. The zero point belongs to every term. One product of two "
+        "codes can reach 32,640, and you add up hundreds of them.",
         "Convert both sets of codes to int32, subtract the zero point from `x`, and multiply the matrices. "
         "Then multiply by both scales, and add the bias last.",
     ],
@@ -30,14 +29,13 @@ def _layer(draw: Draw, zero_point: int, inputs: int = 5, largest: int = 4) -> tu
     return x.to(torch.uint8), 0.3, zero_point, weight.to(torch.int8), 0.1 + draw(4).abs() / 9, draw(4)
 
 
-@int8_linear.case("small codes, and a zero point of 0", tolerance=1e-4)
-def small_codes(answer: Answer, draw: Draw) -> None:
-    answer(*_layer(draw, 0))
+def _call_on_layer(answer: Answer, draw: Draw, zero_point: int) -> None:
+    answer(*_layer(draw, zero_point))
 
 
-@int8_linear.case("a zero point of 2", tolerance=1e-4)
-def with_zero_point(answer: Answer, draw: Draw) -> None:
-    answer(*_layer(draw, 2))
+add_case = int8_linear.cases_run_by(_call_on_layer, tolerance=1e-4)
+add_case("small codes, and a zero point of 0", 0)
+with_zero_point = add_case("a zero point of 2", 2)
 
 
 @int8_linear.edge_case("large codes, and 300 inputs", control=with_zero_point, tolerance=1e-4)

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from helpers.checks.how import require_no_loop
-from helpers.checks.quantization.shared import BY_HAND, FLOORS, TRUNCATES, near
+from helpers.checks.quantization.rounding import BY_HAND, FLOORS, TRUNCATES, near
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import quantization as reference
 
@@ -32,14 +32,13 @@ def _codes_and_scales(answer: Answer, weight: Tensor, group_size: int, bits: int
     return {"scales": scales, "codes": codes}
 
 
-@quantize_groups.case("one group in a row, in 8 bits")
-def whole_rows(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _codes_and_scales(answer, _grouped(draw, 4, 1, 6, 8), 6, 8)
+def _random_groups(answer: Answer, draw: Draw, rows: int, groups: int, size: int, bits: int) -> object:
+    return _codes_and_scales(answer, _grouped(draw, rows, groups, size, bits), size, bits)
 
 
-@quantize_groups.case("three groups in a row")
-def three_groups(answer: Answer, draw: Draw) -> dict[str, Tensor]:
-    return _codes_and_scales(answer, _grouped(draw, 2, 3, 4, 8), 4, 8)
+add_case = quantize_groups.cases_run_by(_random_groups)
+add_case("one group in a row, in 8 bits", rows=4, groups=1, size=6, bits=8)
+three_groups = add_case("three groups in a row", rows=2, groups=3, size=4, bits=8)
 
 
 @quantize_groups.edge_case("4 bits", control=three_groups)

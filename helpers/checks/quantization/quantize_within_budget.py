@@ -50,7 +50,7 @@ class _Task:
 
 
 @torch.no_grad()
-def _task(fragile: str) -> _Task:
+def new_task(fragile: str) -> _Task:
     """One input of the layer `fragile` is huge. The layer ignores it, but a shared scale cannot."""
     draw = Draw(4)  # One fixed task, whose margins the tests hold far from the budget.
     layers = {name: nn.Linear(*size) for name, size in SIZES.items()}
@@ -105,37 +105,29 @@ def _require_calibrated(task: _Task, layers: dict[str, Any]) -> None:
         x = layer(x).detach()
 
 
-def _judge(answer: Answer, fragile: str, budget: float, *, spared: bool) -> None:
-    task, intact = _task(fragile), _task(fragile)
+def _judge(answer: Answer, draw: Draw, fragile: str, budget: float, *, spared: bool) -> None:
+    task, intact = new_task(fragile), new_task(fragile)
     answer.calls.append(f"quantize_within_budget(model, batches, score, {budget})")
     # Watching for barred calls triples the cost of an export, so only the case with one attempt does.
     with held_back(), answer.running(watched=not spared):
         result = answer.function(task.model, task.batches, task.score, budget)
-    require(
-        result is not None,
-        "no_return",
-        "Your function returns None. There is always a model within the budget to return.",
-    )
+    message = "Your function returns None. There is always a model within the budget to return."
+    require(result is not None, "no_return", message)
     message = f"Return the converted `GraphModule` alone, not a {type(result).__name__}."
     require(isinstance(result, torch.fx.GraphModule), "wrong_type", message)
     message = "Your model still has its observers, and computes in floats. Return what `convert_pt2e` makes."
     require(not any(hasattr(m, "calculate_qparams") for m in result.modules()), "not_converted", message)
     layers = _quantized_layers(result)
-    require(
-        layers,
-        "nothing_quantized",
-        "No layer is quantized. A quantizer with no configuration leaves everything in float.",
-    )
+    message = "No layer is quantized. A quantizer with no configuration leaves everything in float."
+    require(layers, "nothing_quantized", message)
     _require_calibrated(intact, layers)
     before, after = intact.score(intact.model), answer.run(intact.score, result)
     floats = [name for name in SIZES if name not in layers]
     evidence = f"accuracy {before:.3f} before and {after:.3f} after, with these layers in float: {floats}"
     message = "Your model loses more accuracy than the budget allows."
-    advice = (
-        "Score it before you return it."
-        if not floats
-        else "Another layer is the one to spare. Nested ones count too."
-    )
+    advice = "Score it before you return it."
+    if floats:
+        advice = "Another layer is the one to spare. Nested ones count too."
     require(after >= before - budget, "over_budget", f"{message} {advice}", evidence)
     message = (
         "You leave more than one layer in float, and one is enough. A quantizer remembers every layer "
@@ -150,19 +142,10 @@ def _judge(answer: Answer, fragile: str, budget: float, *, spared: bool) -> None
     require(not any(SIZES[name] in held for name in layers), "float_weights_kept", f"{message} {advice}")
 
 
-@quantize_within_budget.case("a budget so generous that all of the model can be int8")
-def generous(answer: Answer, draw: Draw) -> None:
-    _judge(answer, "last", 0.75, spared=False)
-
-
-@quantize_within_budget.case("a tight budget")
-def tight(answer: Answer, draw: Draw) -> None:
-    _judge(answer, "block.middle", 0.03, spared=True)
-
-
-@quantize_within_budget.case("a tight budget, and another model")
-def another_model(answer: Answer, draw: Draw) -> None:
-    _judge(answer, "first", 0.03, spared=True)
+add_case = quantize_within_budget.cases_run_by(_judge)
+add_case("a budget so generous that all of the model can be int8", "last", 0.75, spared=False)
+add_case("a tight budget", "block.middle", 0.03, spared=True)
+add_case("a tight budget, and another model", "first", 0.03, spared=True)
 
 
 @quantize_within_budget.case("a single batch, and a model that loses exactly the budget in int8")
@@ -170,7 +153,7 @@ def exact_budget(answer: Answer, draw: Draw) -> None:
     def score(model: nn.Module) -> float:
         return 1 - len(_quantized_layers(model)) / 4 if isinstance(model, torch.fx.GraphModule) else 1.0
 
-    task = _task("last")
+    task = new_task("last")
     with held_back(), answer.running(watched=False):
         result = answer.function(task.model, task.batches[1:2], score, 0.75)
     message = "You leave a layer in float, but a model that loses exactly the budget is within it."

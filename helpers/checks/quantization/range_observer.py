@@ -21,11 +21,11 @@ RangeObserver = Exercise(
 def _new_observer(answer: Answer, momentum: float = 0.25) -> Any:
     observer = answer(momentum)
     require(isinstance(observer, nn.Module), "wrong_type", "The observer must be an `nn.Module`.")
-    _range(observer)
+    _observed_range(observer)
     return observer
 
 
-def _range(observer: nn.Module) -> dict[str, float]:
+def _observed_range(observer: nn.Module) -> dict[str, float]:
     buffers = dict(observer.named_buffers())
     for name in ("low", "high"):
         message = f"`{name}` should be a buffer that is saved in the `state_dict`. Use `register_buffer`."
@@ -49,7 +49,7 @@ def _observe(answer: Answer, observer: nn.Module, batches: Sequence[Tensor]) -> 
         require(torch.is_tensor(result) and torch.equal(result, before), "changes_values", message)
         message = "You return a detached tensor, so no gradient reaches the layers before the observer."
         require(result.requires_grad or not batch.requires_grad, "lost_gradient", message)
-        seen[f"after a batch from {before.min():.4g} to {before.max():.4g}"] = _range(observer)
+        seen[f"after a batch from {before.min():.4g} to {before.max():.4g}"] = _observed_range(observer)
     return seen
 
 
@@ -61,7 +61,7 @@ def _batches(draw: Draw, *spreads: float) -> list[Tensor]:
 
 @RangeObserver.case("a new observer")
 def untouched(answer: Answer, draw: Draw) -> dict[str, float]:
-    found = _range(_new_observer(answer))
+    found = _observed_range(_new_observer(answer))
     message = "Before any batch, `low` should be inf and `high` -inf."
     require(found == {"low": torch.inf, "high": -torch.inf}, "wrong_start", message, f"yours {found}")
     return found

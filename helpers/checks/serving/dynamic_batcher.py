@@ -39,7 +39,7 @@ class Model:
         return x @ self.weight
 
 
-def play(
+def _run_events(
     answer: Answer, draw: Draw, events: list[Event], max_rows: int = 4, max_delay: int = MAX_DELAY
 ) -> dict[str, Any]:
     """Who is answered at each poll, under a label that tells the story so far."""
@@ -53,7 +53,7 @@ def play(
         if isinstance(event, int):
             story.append(f"poll at {event}")
             outputs = answer.run(lambda now=event: batcher.poll(now))
-            _inspect(outputs, model, inputs, ", ".join(story))
+            _require_right_outputs(outputs, model, inputs, ", ".join(story))
             seen[f"{', '.join(story)}. That last poll answers"] = " and ".join(sorted(outputs)) or "nobody"
             continue
         now, name, rows = event
@@ -76,7 +76,7 @@ def _refuses(batcher: Any, name: str, x: Tensor, now: int) -> bool:
     return False
 
 
-def _inspect(outputs: Any, model: Model, inputs: dict[str, Tensor], story: str) -> None:
+def _require_right_outputs(outputs: Any, model: Model, inputs: dict[str, Tensor], story: str) -> None:
     message = "`poll` must return a dict of outputs by name, and an empty one if no batch is due."
     require(isinstance(outputs, dict), "not_a_dict", message, story)
     message = (
@@ -99,87 +99,53 @@ def _inspect(outputs: Any, model: Model, inputs: dict[str, Tensor], story: str) 
     require(sum(model.batches) <= sum(len(inputs[name]) for name in outputs), "wasted_rows", message, story)
 
 
-@DynamicBatcher.case("a lone request")
-def lone(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(100, "a", 1), 103, 115])
-
-
-@DynamicBatcher.case("four single rows")
-def singles(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 1), (1, "b", 1), (2, "c", 1), 2, (3, "d", 1), 4])
+add_case = DynamicBatcher.cases_run_by(_run_events)
+lone = add_case("a lone request", [(100, "a", 1), 103, 115])
+add_case("four single rows", [(0, "a", 1), (1, "b", 1), (2, "c", 1), 2, (3, "d", 1), 4])
 
 
 @DynamicBatcher.edge_case("nothing to do", control=lone, explains_crash=True)
 def empty_queue(answer: Answer, draw: Draw) -> dict[str, Any]:
     """It goes wrong when nothing has been submitted. With an empty queue, `poll` returns {}, however late it
     is."""
-    return play(answer, draw, [0, 50])
+    return _run_events(answer, draw, [0, 50])
 
 
-@DynamicBatcher.case("a poll after the batch")
-def afterwards(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 1), 15, 30])
-
-
-@DynamicBatcher.case("the very end of the delay")
-def deadline(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(20, "a", 1), 29, 30])
-
-
-@DynamicBatcher.case("a trickle of requests")
-def trickle(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 1), (8, "b", 1), 9, 12, 25])
-
-
-@DynamicBatcher.case("requests of several rows")
-def several_rows(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "b", 3), (1, "a", 1), 2, (20, "c", 1), (21, "d", 2), 40])
-
-
-@DynamicBatcher.case("more than one batch can hold")
-def backlog(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 2), (1, "b", 2), (2, "c", 3), (3, "d", 1), (4, "e", 1), 5, 5, 5, 40])
-
-
-@DynamicBatcher.case("a request that is left over")
-def left_over(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 3), (4, "b", 2), 8, 12, 15, 30])
-
-
-@DynamicBatcher.case("a small request behind a large one")
-def overtaking(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 2), (1, "b", 3), (2, "c", 1), 3, 4, 30])
-
-
-@DynamicBatcher.case("the largest request, and one too large")
-def oversize(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 6), 1, (2, "b", 7), 3, (4, "c", 1), 5, 30], max_rows=6)
-
-
-@DynamicBatcher.case("no delay")
-def no_delay(answer: Answer, draw: Draw) -> dict[str, Any]:
-    return play(answer, draw, [(0, "a", 1), 0, (7, "b", 2), (7, "c", 3), 7], max_rows=8, max_delay=0)
+add_case("a poll after the batch", [(0, "a", 1), 15, 30])
+add_case("the very end of the delay", [(20, "a", 1), 29, 30])
+add_case("a trickle of requests", [(0, "a", 1), (8, "b", 1), 9, 12, 25])
+add_case("requests of several rows", [(0, "b", 3), (1, "a", 1), 2, (20, "c", 1), (21, "d", 2), 40])
+backlog = add_case(
+    "more than one batch can hold",
+    [(0, "a", 2), (1, "b", 2), (2, "c", 3), (3, "d", 1), (4, "e", 1), 5, 5, 5, 40],
+)
+left_over = add_case("a request that is left over", [(0, "a", 3), (4, "b", 2), 8, 12, 15, 30])
+add_case("a small request behind a large one", [(0, "a", 2), (1, "b", 3), (2, "c", 1), 3, 4, 30])
+oversize = add_case(
+    "the largest request, and one too large", [(0, "a", 6), 1, (2, "b", 7), 3, (4, "c", 1), 5, 30], max_rows=6
+)
+add_case("no delay", [(0, "a", 1), 0, (7, "b", 2), (7, "c", 3), 7], max_rows=8, max_delay=0)
 
 
 @DynamicBatcher.edge_case("more than one batch can hold, all overdue", control=backlog)
 def overdue_backlog(answer: Answer, draw: Draw) -> dict[str, Any]:
     """It goes wrong when the waiting requests are overdue, and do not fit in one batch. A `poll` still runs
     one batch of at most `max_rows` rows, and the rest stay due."""
-    return play(answer, draw, [(0, "a", 3), (1, "b", 2), (2, "c", 1), 20, 20, 20])
+    return _run_events(answer, draw, [(0, "a", 3), (1, "b", 2), (2, "c", 1), 20, 20, 20])
 
 
 @DynamicBatcher.edge_case("requests that arrive together", control=left_over)
 def same_instant(answer: Answer, draw: Draw) -> dict[str, Any]:
     """It goes wrong when requests arrive at the same time. They are taken in order of submission, whatever
     their names and sizes."""
-    return play(answer, draw, [(0, "b", 3), (0, "a", 2), 0, 10])
+    return _run_events(answer, draw, [(0, "b", 3), (0, "a", 2), 0, 10])
 
 
 @DynamicBatcher.edge_case("a request that is too large, among others that wait", control=oversize)
 def refusal_while_waiting(answer: Answer, draw: Draw) -> dict[str, Any]:
     """It goes wrong when a request is refused before or after one that waits. The batcher carries on as if it
     had never come."""
-    return play(answer, draw, [(0, "a", 5), (5, "b", 1), (6, "c", 5), 12, 15])
+    return _run_events(answer, draw, [(0, "a", 5), (5, "b", 1), (6, "c", 5), 12, 15])
 
 
 @DynamicBatcher.case("two batchers")
@@ -194,7 +160,26 @@ def two_batchers(answer: Answer, draw: Draw) -> dict[str, Any]:
     return {"the first batcher answers": answer.run(lambda: sorted(other.poll(50)))}
 
 
-class Slipped:
+@DynamicBatcher.slips(
+    never_waits="You run whatever is waiting at once, though the batch is not full and nobody is overdue.",
+    ignores_delay="You wait for a full batch for ever. A lone request is due after `max_delay`.",
+    ignores_full="You wait out the delay even when there are enough rows to fill a batch.",
+    waits_for_overflow="You wait for more than `max_rows` rows. Exactly that many are a full batch.",
+    waits_for_exact_fill="You wait until the batch itself is full. It is due once `max_rows` rows are "
+    "waiting, even if they do not all fit.",
+    late_by_one="A request that has waited exactly `max_delay` is due.",
+    times_the_newest="You time the delay from the newest request, so a trickle holds the oldest up.",
+    restarts_the_delay="A request that is left over starts its delay again. It counts from its own arrival.",
+    counts_requests="You count requests, but `max_rows` counts rows.",
+    triggers_on_requests="To see whether a batch is due, you count the waiting requests. Count their rows.",
+    takes_everything="You put everything that waits into one batch, beyond `max_rows`.",
+    overfills="You add a request while there is any room, even if it does not fit, and so exceed `max_rows`.",
+    overtakes="A small request overtakes one that does not fit, so a large one can be held up. Stop there.",
+    newest_first="You serve the newest requests first.",
+    drops_the_rest="The requests that do not fit in a batch are lost.",
+    keeps_requests="A request stays in the queue after it has been answered.",
+)
+class _SlippedBatcher:
     def __init__(self, slip: str, model: Model, max_rows: int, max_delay: int) -> None:
         self.slip, self.model, self.max_rows, self.max_delay = slip, model, max_rows, max_delay
         self.queue: list[tuple[str, Tensor, int]] = []
@@ -237,24 +222,3 @@ class Slipped:
         with torch.no_grad():
             outputs = self.model(torch.cat(list(batch.values())))
         return dict(zip(batch, outputs.split([len(x) for x in batch.values()]), strict=True))
-
-
-DynamicBatcher.slips(
-    never_waits="You run whatever is waiting at once, though the batch is not full and nobody is overdue.",
-    ignores_delay="You wait for a full batch for ever. A lone request is due after `max_delay`.",
-    ignores_full="You wait out the delay even when there are enough rows to fill a batch.",
-    waits_for_overflow="You wait for more than `max_rows` rows. Exactly that many are a full batch.",
-    waits_for_exact_fill="You wait until the batch itself is full. It is due once `max_rows` rows are "
-    "waiting, even if they do not all fit.",
-    late_by_one="A request that has waited exactly `max_delay` is due.",
-    times_the_newest="You time the delay from the newest request, so a trickle holds the oldest up.",
-    restarts_the_delay="A request that is left over starts its delay again. It counts from its own arrival.",
-    counts_requests="You count requests, but `max_rows` counts rows.",
-    triggers_on_requests="To see whether a batch is due, you count the waiting requests. Count their rows.",
-    takes_everything="You put everything that waits into one batch, beyond `max_rows`.",
-    overfills="You add a request while there is any room, even if it does not fit, and so exceed `max_rows`.",
-    overtakes="A small request overtakes one that does not fit, so a large one can be held up. Stop there.",
-    newest_first="You serve the newest requests first.",
-    drops_the_rest="The requests that do not fit in a batch are lost.",
-    keeps_requests="A request stays in the queue after it has been answered.",
-)(Slipped)

@@ -87,6 +87,7 @@ class Model:
 
 def generate(
     answer: Answer,
+    draw: Draw,
     lengths: list[int],
     slots: int,
     max_new: int = 15,
@@ -116,44 +117,15 @@ def generate(
     require(False, "wrong_replies", "Your steps are right, but you return something else.", evidence)
 
 
-@generate_continuously.case("one prompt")
-def one_prompt(answer: Answer, draw: Draw) -> None:
-    generate(answer, [3], slots=2)
-
-
-@generate_continuously.case("room for all")
-def room_for_all(answer: Answer, draw: Draw) -> None:
-    generate(answer, [4, 2, 3], slots=4)
-
-
-@generate_continuously.case("more prompts than slots")
-def refill(answer: Answer, draw: Draw) -> None:
-    generate(answer, [6, 2, 1, 2, 4], slots=2)
-
-
-@generate_continuously.case("several that finish at once")
-def together(answer: Answer, draw: Draw) -> None:
-    generate(answer, [2, 2, 2, 3, 1, 1, 4, 2], slots=3)
-
-
-@generate_continuously.case("replies that are cut short")
-def cut_short(answer: Answer, draw: Draw) -> None:
-    generate(answer, [8, 2, 7, 6, 9], slots=2, max_new=6)
-
-
-@generate_continuously.case("an `end` of 0, which also ends each prompt")
-def end_in_prompt(answer: Answer, draw: Draw) -> None:
-    generate(answer, [3, 1, 2], slots=1, end=0, tail=(0,))
-
-
-@generate_continuously.case("a `max_new` of 1")
-def one_token_each(answer: Answer, draw: Draw) -> None:
-    generate(answer, [3, 1, 2], slots=2, max_new=1)
-
-
-@generate_continuously.case("no prompts")
-def no_prompts(answer: Answer, draw: Draw) -> None:
-    generate(answer, [], slots=2)
+add_case = generate_continuously.cases_run_by(generate)
+add_case("one prompt", [3], slots=2)
+add_case("room for all", [4, 2, 3], slots=4)
+add_case("more prompts than slots", [6, 2, 1, 2, 4], slots=2)
+add_case("several that finish at once", [2, 2, 2, 3, 1, 1, 4, 2], slots=3)
+add_case("replies that are cut short", [8, 2, 7, 6, 9], slots=2, max_new=6)
+add_case("an `end` of 0, which also ends each prompt", [3, 1, 2], slots=1, end=0, tail=(0,))
+add_case("a `max_new` of 1", [3, 1, 2], slots=2, max_new=1)
+add_case("no prompts", [], slots=2)
 
 
 @generate_continuously.case("prompts that are equal")

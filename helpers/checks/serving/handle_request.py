@@ -51,7 +51,7 @@ def encode(images: Any) -> bytes:
     return json.dumps({"images": images}).encode()
 
 
-def ask(answer: Answer, body: bytes, model: Model, max_images: int = MAX_IMAGES) -> tuple[int, dict]:
+def _send(answer: Answer, body: bytes, model: Model, max_images: int = MAX_IMAGES) -> tuple[int, dict]:
     answer.calls.append(f"handle_request({body[:28]!r}{'...' * (len(body) > 28)}, model, {max_images})")
     with answer.running():
         try:
@@ -75,7 +75,7 @@ def require_error_text(reply: dict) -> None:
     require(isinstance(reply.get("error"), str) and reply["error"], "no_error_text", message)
 
 
-def accept(
+def _must_accept(
     answer: Answer,
     draw: Draw,
     images: list[list[int]],
@@ -85,16 +85,15 @@ def accept(
     **limit: int,
 ) -> None:
     model = Model(draw)
-    status, reply = ask(answer, body or encode(images), model, **limit)
+    status, reply = _send(answer, body or encode(images), model, **limit)
     require(status == 200, mistake, message, f"expected status 200, yours {status} with {reply}")
     require(len(model.inputs) == 1, "not_one_call", "Call the model once, with all of a request's images.")
     (given,), raw = model.inputs, torch.tensor(images, dtype=torch.uint8).reshape(-1, 28, 28)
     expected = normalise(raw)
     evidence = f"expected {tuple(expected.shape)}, yours {tuple(getattr(given, 'shape', ()))}"
     message = "The model takes a tensor of shape (n, 1, 28, 28), which `normalise` makes from (n, 28, 28)."
-    require(
-        isinstance(given, Tensor) and given.shape == expected.shape, "wrong_input_shape", message, evidence
-    )
+    fits = isinstance(given, Tensor) and given.shape == expected.shape
+    require(fits, "wrong_input_shape", message, evidence)
     message = (
         "The model's input is not what `normalise` gives for these pixels, so its answers will be worse."
     )
@@ -110,9 +109,9 @@ def accept(
     require(labels == wanted, "wrong_labels", message, f"expected {wanted}, yours {labels}")
 
 
-def refuse(answer: Answer, draw: Draw, body: bytes, wanted: int, mistake: str, what: str) -> None:
+def _must_refuse(answer: Answer, draw: Draw, body: bytes, wanted: int, mistake: str, what: str) -> None:
     model = Model(draw)
-    status, reply = ask(answer, body, model)
+    status, reply = _send(answer, body, model)
     evidence = f"expected status {wanted}, yours {status}"
     require(status != 200, mistake, f"You accept {what}.", evidence)
     require(not model.inputs, "reaches_model", f"You call the model for {what}. Check first.", evidence)
@@ -125,40 +124,42 @@ def refuse(answer: Answer, draw: Draw, body: bytes, wanted: int, mistake: str, w
 @handle_request.case("two images")
 def two_images(answer: Answer, draw: Draw) -> None:
     images = [[min(max(pixel, 1), 254) for pixel in image] for image in pixels(draw, 2)]
-    accept(answer, draw, images, "refuses_valid", "You do not answer a valid request with 200.")
+    _must_accept(answer, draw, images, "refuses_valid", "You do not answer a valid request with 200.")
 
 
 @handle_request.case("black and white")
 def full_range(answer: Answer, draw: Draw) -> None:
-    accept(answer, draw, pixels(draw, 2), "refuses_extremes", "Pixels of 0 and of 255 are both valid.")
+    _must_accept(answer, draw, pixels(draw, 2), "refuses_extremes", "Pixels of 0 and of 255 are both valid.")
 
 
 @handle_request.case("one image")
 def one_image(answer: Answer, draw: Draw) -> None:
-    accept(answer, draw, pixels(draw, 1), "refuses_one", "You do not answer a single valid image with 200.")
+    message = "You do not answer a single valid image with 200."
+    _must_accept(answer, draw, pixels(draw, 1), "refuses_one", message)
 
 
 @handle_request.case("as much as is allowed")
 def at_the_limits(answer: Answer, draw: Draw) -> None:
     message = "Exactly `max_images` images are allowed, and so are exactly 5000 * `max_images` bytes."
     images = pixels(draw, 5)
-    accept(answer, draw, images, "refuses_limit", message, encode(images).ljust(25_000), max_images=5)
+    _must_accept(answer, draw, images, "refuses_limit", message, encode(images).ljust(25_000), max_images=5)
 
 
 @handle_request.case("a further key")
 def further_key(answer: Answer, draw: Draw) -> None:
     images = pixels(draw, 2)
     body = json.dumps({"id": 7, "images": images}).encode()
-    accept(answer, draw, images, "refuses_other_keys", 'Keys other than "images" are to be ignored.', body)
+    message = 'Keys other than "images" are to be ignored.'
+    _must_accept(answer, draw, images, "refuses_other_keys", message, body)
 
 
-def refusal(mistake: str, what: str, status: int, *bodies: Any) -> None:
+def add_refusal(mistake: str, what: str, status: int, *bodies: Any) -> None:
     """Add a case. A body is bytes, or a function that makes them from three valid images."""
 
     def scenario(answer: Answer, draw: Draw) -> None:
         for body in bodies:
             made = body(*pixels(draw, 3)) if callable(body) else body
-            refuse(answer, draw, made, status, f"accepts_{mistake}", what)
+            _must_refuse(answer, draw, made, status, f"accepts_{mistake}", what)
 
     scenario.__name__ = f"crashes_on_{mistake}"
     cause = f"Your handler raises an error for {what}. It should return {status}."
@@ -169,13 +170,13 @@ def with_pixel(value: Any) -> Any:
     return lambda a, b, _: encode([a, [*b[:400], value, *b[401:]]])
 
 
-refusal("bad_json", "a body that is not JSON", 400, b"hello", b"", b'{"images": [[1, 2')
-refusal("bad_bytes", "bytes that are not text", 400, b'{"images": "\xff\xfe"}')
-refusal("no_object", "JSON that is not an object", 400, b"[1, 2]", b"null", b"7", b'["images"]')
-refusal("no_images", 'an object without "images"', 400, b'{"pictures": []}')
-refusal("no_list", '"images" that is not a list', 400, encode(7), encode(None), encode("a long string"))
-refusal("empty_list", "an empty list of images", 400, encode([]))
-refusal(
+add_refusal("bad_json", "a body that is not JSON", 400, b"hello", b"", b'{"images": [[1, 2')
+add_refusal("bad_bytes", "bytes that are not text", 400, b'{"images": "\xff\xfe"}')
+add_refusal("no_object", "JSON that is not an object", 400, b"[1, 2]", b"null", b"7", b'["images"]')
+add_refusal("no_images", 'an object without "images"', 400, b'{"pictures": []}')
+add_refusal("no_list", '"images" that is not a list', 400, encode(7), encode(None), encode("a long string"))
+add_refusal("empty_list", "an empty list of images", 400, encode([]))
+add_refusal(
     "image_no_list",
     "an image that is not a list",
     400,
@@ -183,7 +184,7 @@ refusal(
     encode([None]),
     encode(["7" * 784]),
 )
-refusal(
+add_refusal(
     "wrong_size",
     "an image that does not have 784 pixels",
     400,
@@ -192,33 +193,33 @@ refusal(
     lambda a, b, _: encode([a + b]),
     lambda a, *_: encode([a[:392], a[392:]]),
 )
-refusal("out_of_range", "a pixel outside 0 to 255", 400, *map(with_pixel, [256, -1, 10**30]))
-refusal("no_number", "a pixel that is not a number", 400, *map(with_pixel, ["7", None, [7]]))
-refusal("floats", "a pixel that is a float", 400, *map(with_pixel, [0.5, 7.0, float("nan")]))
-refusal(
+add_refusal("out_of_range", "a pixel outside 0 to 255", 400, *map(with_pixel, [256, -1, 10**30]))
+add_refusal("no_number", "a pixel that is not a number", 400, *map(with_pixel, ["7", None, [7]]))
+add_refusal("floats", "a pixel that is a float", 400, *map(with_pixel, [0.5, 7.0, float("nan")]))
+add_refusal(
     "booleans",
     "a pixel that is `true` or `false`, which Python counts as an int",
     400,
     *map(with_pixel, [True, False]),
 )
-refusal("too_many", "more than `max_images` images", 413, encode([[1] * 784] * 4))
-refusal("too_long", "a body that is too long", 413, lambda a, *_: encode([a]).ljust(MAX_BYTES + 1))
-refusal("long_junk", "a body that is too long, whether or not it is JSON", 413, b"x" * (MAX_BYTES + 1))
-refusal(
+add_refusal("too_many", "more than `max_images` images", 413, encode([[1] * 784] * 4))
+add_refusal("too_long", "a body that is too long", 413, lambda a, *_: encode([a]).ljust(MAX_BYTES + 1))
+add_refusal("long_junk", "a body that is too long, whether or not it is JSON", 413, b"x" * (MAX_BYTES + 1))
+add_refusal(
     "too_many_bytes",
     "a body of too many bytes, in fewer characters",
     413,
     lambda a, *_: json.dumps({"images": [a], "note": "é" * 8000}, ensure_ascii=False).encode(),
 )
-refusal("many_bad", "too many images, whether or not they are valid", 413, encode([[1]] * 4))
-refusal("deep_nesting", "thousands of nested brackets", 400, b"[" * MAX_BYTES)
+add_refusal("many_bad", "too many images, whether or not they are valid", 413, encode([[1]] * 4))
+add_refusal("deep_nesting", "thousands of nested brackets", 400, b"[" * MAX_BYTES)
 
 
 @handle_request.edge_case("a model that fails", control=two_images, explains_crash=True)
 def model_error_escapes(answer: Answer, draw: Draw) -> None:
     """Your handler raises an error when the model does. It should return 500."""
     for failure in (RuntimeError, ValueError, OSError, Exception):
-        status, reply = ask(answer, encode(pixels(draw, 2)), Model(draw, failure))
+        status, reply = _send(answer, encode(pixels(draw, 2)), Model(draw, failure))
         message = (
             f"The request is valid, and the model raises {failure.__name__}. That is the server's fault."
         )

@@ -22,68 +22,44 @@ def shuffled(draw: Draw, count: int) -> list[Any]:
     return [round(1.5 + rank**2 / 7, 2) for rank in draw(count).argsort().tolist()]
 
 
-def percentiles_of(answer: Answer, replicas: list[list[Any]], percents: list[int]) -> None:
+def percentiles_of(answer: Answer, draw: Draw, replicas: list[list[Any]], percents: list[int]) -> None:
     given = copy.deepcopy(replicas)
     answer(given, percents)
     require(given == replicas, "changed_input", "Your answer changes the caller's lists of latencies.")
 
 
-@latency_percentiles.case("one replica, in order")
-def in_order(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[1.5, 2.25, 4.5, 8.25, 16.5, 32.25, 64.5]], [20, 50, 80])
+def _shuffled_replica(answer: Answer, draw: Draw, count: int, percents: list[int]) -> None:
+    percentiles_of(answer, draw, [shuffled(draw, count)], percents)
 
 
-@latency_percentiles.case("one replica, as the requests came")
-def unordered(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[8.25, 64.5, 2.25, 32.25, 1.5, 4.5, 16.5]], [20, 50, 80])
-
-
-@latency_percentiles.case("a percentile that falls exactly on a request")
-def exact_rank(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[4.5, 1.5, 9.5, 2.5]], [25, 50, 75])
-
-
-@latency_percentiles.case("the first percentile and the last")
-def extremes(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [shuffled(draw, 7)], [1, 100])
-
-
-@latency_percentiles.case("percents in any order")
-def any_order(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [shuffled(draw, 37)], [99, 50, 95])
-
-
-@latency_percentiles.case("equal latencies")
-def ties(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[2.5, 9.5, 2.5, 2.5, 4.5, 2.5, 2.5]], [50, 80])
-
-
-@latency_percentiles.case("a busy replica and a slow one")
-def two_replicas(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[3.5, 1.5, 2.5, 5.5, 4.5, 6.5, 7.5], [90.5, 70.5]], [50, 80])
-
-
-@latency_percentiles.case("requests that failed")
-def failures(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [[3.5, None, 1.5, 2.5], [None, 5.5, 4.5]], [50, 70, 95])
+add_shuffled = latency_percentiles.cases_run_by(_shuffled_replica)
+add_case = latency_percentiles.cases_run_by(percentiles_of)
+in_order = add_case("one replica, in order", [[1.5, 2.25, 4.5, 8.25, 16.5, 32.25, 64.5]], [20, 50, 80])
+add_case("one replica, as the requests came", [[8.25, 64.5, 2.25, 32.25, 1.5, 4.5, 16.5]], [20, 50, 80])
+add_case("a percentile that falls exactly on a request", [[4.5, 1.5, 9.5, 2.5]], [25, 50, 75])
+add_shuffled("the first percentile and the last", 7, [1, 100])
+any_order = add_shuffled("percents in any order", 37, [99, 50, 95])
+add_case("equal latencies", [[2.5, 9.5, 2.5, 2.5, 4.5, 2.5, 2.5]], [50, 80])
+two_replicas = add_case(
+    "a busy replica and a slow one", [[3.5, 1.5, 2.5, 5.5, 4.5, 6.5, 7.5], [90.5, 70.5]], [50, 80]
+)
+failures = add_case("requests that failed", [[3.5, None, 1.5, 2.5], [None, 5.5, 4.5]], [50, 70, 95])
 
 
 @latency_percentiles.edge_case("a latency of zero", control=failures)
 def zero_is_not_none(answer: Answer, draw: Draw) -> None:
     """It goes wrong when a latency is 0.0. That is a request like any other, although Python counts it as
     false, like None."""
-    percentiles_of(answer, [[3.5, 0.0, 1.5, 0.0, 2.5]], [30, 50, 90])
+    percentiles_of(answer, draw, [[3.5, 0.0, 1.5, 0.0, 2.5]], [30, 50, 90])
 
 
 @latency_percentiles.edge_case("a replica that had no requests", control=two_replicas, explains_crash=True)
 def idle_replica(answer: Answer, draw: Draw) -> None:
     """It goes wrong when one replica had no requests. That is no error, as long as another had some."""
-    percentiles_of(answer, [[], [3.5, 1.5, 2.5]], [50])
+    percentiles_of(answer, draw, [[], [3.5, 1.5, 2.5]], [50])
 
 
-@latency_percentiles.case("a hundred requests")
-def a_hundred(answer: Answer, draw: Draw) -> None:
-    percentiles_of(answer, [shuffled(draw, 100)], [7, 28, 55, 99])
+add_shuffled("a hundred requests", 100, [7, 28, 55, 99])
 
 
 @latency_percentiles.edge_case("no requests at all", control=in_order, explains_crash=True)
@@ -97,14 +73,14 @@ def no_requests(answer: Answer, draw: Draw) -> None:
 def repeated_percent(answer: Answer, draw: Draw) -> None:
     """It goes wrong when a percent is asked for twice. The result has a latency for each entry of
     `percents`."""
-    percentiles_of(answer, [shuffled(draw, 7)], [50, 90, 50])
+    percentiles_of(answer, draw, [shuffled(draw, 7)], [50, 90, 50])
 
 
 @latency_percentiles.edge_case("nothing but failures", control=failures, explains_crash=True)
 def all_failed(answer: Answer, draw: Draw) -> None:
     """It goes wrong when every request has failed. Those are requests too, each with a latency of
     `math.inf`."""
-    percentiles_of(answer, [[None], [None, None]], [1, 50])
+    percentiles_of(answer, draw, [[None], [None, None]], [1, 50])
 
 
 @latency_percentiles.slips(

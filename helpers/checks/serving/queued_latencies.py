@@ -17,7 +17,9 @@ queued_latencies = Exercise(
 )
 
 
-def replay(answer: Answer, arrivals: list[int], durations: list[int], workers: int, max_waiting: int) -> Any:
+def _simulate(
+    answer: Answer, draw: Draw, arrivals: list[int], durations: list[int], workers: int, max_waiting: int
+) -> Any:
     """As text, or item by item, since to the engine a None in place of an int would be a wrong type."""
     given = list(arrivals), list(durations)
     answer.calls.append(f"queued_latencies({arrivals}, {durations}, {workers=}, {max_waiting=})")
@@ -31,54 +33,44 @@ def replay(answer: Answer, arrivals: list[int], durations: list[int], workers: i
     return ", ".join("None" if latency is None else f"{latency:g}" for latency in result)
 
 
-@queued_latencies.case("a quiet server")
-def quiet(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, [0, 10, 25], [3, 4, 2], 1, 9)
-
-
-@queued_latencies.case("one stall")
-def stall(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, [0, 10, 20, 30, 40, 70, 71], [2, 35, 3, 4, 1, 5, 2], 1, 9)
+add_case = queued_latencies.cases_run_by(_simulate)
+add_case("a quiet server", [0, 10, 25], [3, 4, 2], 1, 9)
+stall = add_case("one stall", [0, 10, 20, 30, 40, 70, 71], [2, 35, 3, 4, 1, 5, 2], 1, 9)
 
 
 @queued_latencies.edge_case("two workers, and one slow request", control=stall)
 def first_free_worker(answer: Answer, draw: Draw) -> Any:
     """One worker is right, but two are not. Each request goes to whichever worker is free first."""
-    return replay(answer, [0, 1, 2, 3, 4, 40], [30, 5, 4, 6, 3, 2], 2, 9)
+    return _simulate(answer, draw, [0, 1, 2, 3, 4, 40], [30, 5, 4, 6, 3, 2], 2, 9)
 
 
-@queued_latencies.case("a queue that overflows")
-def overflow(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, [0, 1, 2, 3, 4], [10, 7, 6, 5, 4], 1, 2)
-
-
-@queued_latencies.case("a queue that overflows and recovers")
-def recovery(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, [0, 1, 2, 3, 12, 13, 50, 51], [10, 7, 6, 20, 4, 3, 5, 2], 1, 2)
+add_case("a queue that overflows", [0, 1, 2, 3, 4], [10, 7, 6, 5, 4], 1, 2)
+recovery = add_case(
+    "a queue that overflows and recovers", [0, 1, 2, 3, 12, 13, 50, 51], [10, 7, 6, 20, 4, 3, 5, 2], 1, 2
+)
 
 
 @queued_latencies.edge_case("an arrival just as a worker comes free", control=recovery)
 def same_instant(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when a request arrives just as a worker comes free. Within one instant, workers finish
     and take from the queue first. Only then do arrivals come."""
-    return replay(answer, [0, 2, 10, 11], [10, 5, 3, 4], 1, 1)
+    return _simulate(answer, draw, [0, 2, 10, 11], [10, 5, 3, 4], 1, 1)
 
 
-@queued_latencies.case("no waiting allowed")
-def no_waiting(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, [0, 1, 2, 6, 9], [9, 4, 3, 7, 2], 2, 0)
+add_case("no waiting allowed", [0, 1, 2, 6, 9], [9, 4, 3, 7, 2], 2, 0)
 
 
 @queued_latencies.edge_case("requests that arrive together", control=recovery)
 def simultaneous(answer: Answer, draw: Draw) -> Any:
     """It goes wrong when requests arrive at the same time. They are taken one by one, in the order of the
     list."""
-    return replay(answer, [5, 5, 5, 5], [9, 4, 2, 1], 1, 2)
+    return _simulate(answer, draw, [5, 5, 5, 5], [9, 4, 2, 1], 1, 2)
 
 
 @queued_latencies.case("a busy spell for three workers")
 def busy_spell(answer: Answer, draw: Draw) -> Any:
-    return replay(answer, draw.integers(5, 60).cumsum(0).tolist(), (draw.integers(14, 60) + 1).tolist(), 3, 2)
+    arrivals, durations = draw.integers(5, 60).cumsum(0), draw.integers(14, 60) + 1
+    return _simulate(answer, draw, arrivals.tolist(), durations.tolist(), 3, 2)
 
 
 @queued_latencies.slips(

@@ -1,1 +1,4 @@
-"""The checks of chapter 28: a file for each exercise."""
+"""The checks of chapter 28: a file for each exercise.
+
+Every answer is run in Triton's interpreter, on the CPU, with its memory guarded.
+"""

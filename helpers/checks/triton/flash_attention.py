@@ -1,32 +1,15 @@
-"""FlashAttention's forward pass."""
-
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from helpers.checks.triton.rules import (
-    BLOCK,
-    CLOSE,
-    CLOSE_FOR_LARGE_SCORES,
-    CLOSE_IN_HALF,
-    NO_NUMPY,
-    SECONDS,
-    STRIDES,
-    Layout,
-    Run,
-    ask_the_compiler,
-    launched,
-    require_shared_out,
-    spread,
-)
-from helpers.grading import Answer, Draw, Exercise, require
+from helpers.checks.triton.inputs import STRIDES, Layout, spread
+from helpers.checks.triton.launches import Run, ask_the_compiler, launched
+from helpers.checks.triton.settings import BLOCK, CLOSE, CLOSE_IF_LARGE, CLOSE_IN_HALF, kernel_exercise
+from helpers.grading import Answer, Draw, require
 from helpers.reference import triton as reference
 
-flash_attention = Exercise(
+flash_attention = kernel_exercise(
     reference.flash_attention,
-    barred=[NO_NUMPY],
-    needs=["triton"],
-    seconds=SECONDS,
     hints=[
         "It has the shape of `fused_mlp`, with keys for hidden units. Softmax takes the place of the ReLU, "
         "and the lesson's online sum deals with that.",
@@ -67,9 +50,12 @@ def passes_over(keys: Tensor, run: Run) -> float:
     return sum(access.lanes for access in loads) / keys.numel() / max(len({a.program for a in loads}), 1)
 
 
-@flash_attention.case("one tile of queries and one of keys", tolerance=CLOSE)
-def one_tile(answer: Answer, draw: Draw) -> Tensor:
-    return attended(answer, inputs(draw, 1, 16, 16), "whole").result
+def _one_head(answer: Answer, draw: Draw, n: int, m: int, layout: Layout, causal: bool = False) -> Tensor:
+    return attended(answer, inputs(draw, 1, n, m), layout, causal).result
+
+
+add_case = flash_attention.cases_run_by(_one_head, tolerance=CLOSE)
+add_case("one tile of queries and one of keys", 16, 16, "whole")
 
 
 @flash_attention.case("four tiles of keys", tolerance=CLOSE)
@@ -84,7 +70,7 @@ def four_key_tiles(answer: Answer, draw: Draw) -> Tensor:
 @flash_attention.case("two tiles of queries, of width 32", tolerance=CLOSE)
 def two_query_tiles(answer: Answer, draw: Draw) -> Tensor:
     run = attended(answer, inputs(draw, 1, 32, 16, 32), "whole")
-    require_shared_out(run.launch)
+    run.require_shared_out()
     return run.result
 
 
@@ -95,23 +81,17 @@ def mixes_heads(answer: Answer, draw: Draw) -> Tensor:
     return attended(answer, inputs(draw, 2, 16, 32), "whole").result
 
 
-@flash_attention.case("19 queries and 21 keys", tolerance=CLOSE)
-def ragged_tiles(answer: Answer, draw: Draw) -> Tensor:
-    return attended(answer, inputs(draw, 1, 19, 21), "ragged").result
+ragged_tiles = add_case("19 queries and 21 keys", 19, 21, "ragged")
 
 
-@flash_attention.edge_case(
-    "scores that fall from 300 to 0", control=four_key_tiles, tolerance=CLOSE_FOR_LARGE_SCORES
-)
+@flash_attention.edge_case("scores that fall from 300 to 0", control=four_key_tiles, tolerance=CLOSE_IF_LARGE)
 def overflows(answer: Answer, draw: Draw) -> Tensor:
     """Small scores work, but scores that fall from 300 to 0 do not. `tl.exp` overflows above 88, unless each
     query's largest score so far is subtracted. That maximum must never fall."""
     return attended(answer, shifted(draw, (300.0, 0.0)), "whole").result
 
 
-@flash_attention.edge_case(
-    "scores that rise from -600 to -300", control=overflows, tolerance=CLOSE_FOR_LARGE_SCORES
-)
+@flash_attention.edge_case("scores that rise from -600 to -300", control=overflows, tolerance=CLOSE_IF_LARGE)
 def underflows(answer: Answer, draw: Draw) -> Tensor:
     """It goes wrong when all the scores are very low, and rise. `tl.exp` gives 0 below about -104, so the
     running maximum has to start at `-inf` and follow the scores."""
@@ -119,7 +99,7 @@ def underflows(answer: Answer, draw: Draw) -> Tensor:
 
 
 @flash_attention.edge_case(
-    "some queries with scores of 300, and some of -300", control=underflows, tolerance=CLOSE_FOR_LARGE_SCORES
+    "some queries with scores of 300, and some of -300", control=underflows, tolerance=CLOSE_IF_LARGE
 )
 def shared_peak(answer: Answer, draw: Draw) -> Tensor:
     """It goes wrong when the queries of one tile have very different scores. Each query needs a maximum of
@@ -129,9 +109,7 @@ def shared_peak(answer: Answer, draw: Draw) -> Tensor:
     return attended(answer, [q, k[:, :16], v[:, :16]], "whole").result
 
 
-@flash_attention.edge_case(
-    "21 keys, with scores of -300", control=underflows, tolerance=CLOSE_FOR_LARGE_SCORES
-)
+@flash_attention.edge_case("21 keys, with scores of -300", control=underflows, tolerance=CLOSE_IF_LARGE)
 def low_scores_and_padding(answer: Answer, draw: Draw) -> Tensor:
     """Very low scores work in whole tiles, but not when the last tile of keys overhangs. A padded key must
     count neither in the sums nor in the maximum."""
@@ -145,9 +123,7 @@ def ignores_strides(answer: Answer, draw: Draw) -> Tensor:
     return attended(answer, qkv, "strided").result
 
 
-@flash_attention.case("causal, in one tile", tolerance=CLOSE)
-def causal_tile(answer: Answer, draw: Draw) -> Tensor:
-    return attended(answer, inputs(draw, 1, 16, 16), "whole", causal=True).result
+causal_tile = add_case("causal, in one tile", 16, 16, "whole", causal=True)
 
 
 @flash_attention.edge_case("causal, over three tiles", control=causal_tile, tolerance=CLOSE)
@@ -164,7 +140,7 @@ def causal_across_tiles(answer: Answer, draw: Draw) -> Tensor:
 @flash_attention.edge_case(
     "causal, with scores of -300 for the early keys and 300 for the late ones",
     control=causal_tile,
-    tolerance=CLOSE_FOR_LARGE_SCORES,
+    tolerance=CLOSE_IF_LARGE,
 )
 def high_future_scores(answer: Answer, draw: Draw) -> Tensor:
     """Causal attention works for small scores, but not when later keys score far higher than those that a

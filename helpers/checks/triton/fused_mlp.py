@@ -6,28 +6,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from helpers.checks.triton.rules import (
-    BLOCK,
-    CLOSE,
-    CLOSE_IN_HALF,
-    NO_NUMPY,
-    SECONDS,
-    Layout,
-    Run,
-    ask_the_compiler,
-    launched,
-    require_reuse,
-    require_shared_out,
-)
-from helpers.checks.triton.shared import ROUNDS_THE_SUM, tile
-from helpers.grading import Answer, Draw, Exercise
+from helpers.checks.triton.inputs import Layout
+from helpers.checks.triton.launches import Run, ask_the_compiler, launched
+from helpers.checks.triton.settings import BLOCK, CLOSE, CLOSE_IN_HALF, kernel_exercise
+from helpers.checks.triton.tiles import ROUNDS_THE_SUM, tile
+from helpers.grading import Answer, Draw
 from helpers.reference import triton as reference
 
-fused_mlp = Exercise(
+fused_mlp = kernel_exercise(
     reference.fused_mlp,
-    barred=[NO_NUMPY],
-    needs=["triton"],
-    seconds=SECONDS,
     hints=[
         "The result is a sum over hidden units, and no unit needs another. So they can be made, used and "
         "forgotten a few at a time.",
@@ -47,42 +34,32 @@ def weights(draw: Draw, n: int, width: int, hidden: int) -> list[Tensor]:
 def through_mlp(answer: Answer, tensors: list[Tensor], layout: Layout, block: int = BLOCK) -> Run:
     most = block * max(block, triton.next_power_of_2(tensors[0].shape[1]))
     # Undefined lanes are not NaN here, which `tl.maximum` would turn into a harmless 0.
-    rules: dict[str, Any] = {"most_lanes": most, "kept_out": "The hidden activations", "undefined": math.inf}
-    return launched(answer, *tensors, block=block, layout=layout, **rules)
+    options: dict[str, Any] = {"kept_out": "The hidden activations", "undefined": math.inf}
+    return launched(answer, *tensors, block=block, layout=layout, most_lanes=most, **options)
 
 
-@fused_mlp.case("one tile of everything", tolerance=CLOSE)
-def one_hidden_tile(answer: Answer, draw: Draw) -> Tensor:
-    return through_mlp(answer, weights(draw, 16, 16, 16), "whole").result
+def _random_mlp(answer: Answer, draw: Draw, sizes: list[int], layout: Layout, block: int = BLOCK) -> Tensor:
+    """`sizes` are the rows, the width and the hidden units."""
+    return through_mlp(answer, weights(draw, *sizes), layout, block).result
 
 
-@fused_mlp.case("48 hidden units", tolerance=CLOSE)
-def three_hidden_tiles(answer: Answer, draw: Draw) -> Tensor:
-    return through_mlp(answer, weights(draw, 16, 16, 48), "whole").result
+add_case = fused_mlp.cases_run_by(_random_mlp, tolerance=CLOSE)
+add_case("one tile of everything", [16, 16, 16], "whole")
+add_case("48 hidden units", [16, 16, 48], "whole")
 
 
 @fused_mlp.case("48 rows of width 32", tolerance=CLOSE)
 def three_programs(answer: Answer, draw: Draw) -> Tensor:
     x, *parameters = weights(draw, 48, 32, 16)
     run = through_mlp(answer, [x, *parameters], "whole")
-    require_shared_out(run.launch)
-    require_reuse(run.launch, x.numel() + 3 * sum(parameter.numel() for parameter in parameters))
+    run.require_shared_out()
+    run.require_reuse(x.numel() + 3 * sum(parameter.numel() for parameter in parameters))
     return run.result
 
 
-@fused_mlp.case("21 rows and 27 hidden units", tolerance=CLOSE)
-def ragged_hidden(answer: Answer, draw: Draw) -> Tensor:
-    return through_mlp(answer, weights(draw, 21, 16, 27), "ragged").result
-
-
-@fused_mlp.case("a width of 20", tolerance=CLOSE)
-def ragged_width(answer: Answer, draw: Draw) -> Tensor:
-    return through_mlp(answer, weights(draw, 13, 20, 27), "ragged").result
-
-
-@fused_mlp.case("a width of 100, and larger blocks", tolerance=CLOSE)
-def wide_rows(answer: Answer, draw: Draw) -> Tensor:
-    return through_mlp(answer, weights(draw, 35, 100, 27), "ragged", block=32).result
+add_case("21 rows and 27 hidden units", [21, 16, 27], "ragged")
+add_case("a width of 20", [13, 20, 27], "ragged")
+add_case("a width of 100, and larger blocks", [35, 100, 27], "ragged", block=32)
 
 
 @fused_mlp.case("float16, with a width of 6", tolerance=CLOSE_IN_HALF)

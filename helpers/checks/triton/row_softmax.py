@@ -3,24 +3,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from helpers.checks.triton.rules import (
-    CLOSE_FOR_LARGE_SCORES,
-    NO_NUMPY,
-    SECONDS,
-    STRIDES,
-    Layout,
-    ask_the_compiler,
-    launched,
-    require_shared_out,
-)
-from helpers.grading import Answer, Draw, Exercise, require
+from helpers.checks.triton.inputs import STRIDES, Layout
+from helpers.checks.triton.launches import ask_the_compiler, launched
+from helpers.checks.triton.settings import CLOSE_IF_LARGE, kernel_exercise
+from helpers.grading import Answer, Draw, require
 from helpers.reference import triton as reference
 
-row_softmax = Exercise(
+row_softmax = kernel_exercise(
     reference.row_softmax,
-    barred=[NO_NUMPY],
-    needs=["triton"],
-    seconds=SECONDS,
     hints=[
         "A block's size is a power of two, and a row's need not be. What should the extra lanes hold?",
         "A padded lane must lose to every score in `tl.max`, and add nothing to the sum after `tl.exp`. One "
@@ -38,25 +28,20 @@ def normalised(answer: Answer, x: Tensor, layout: Layout, *, compiled: bool = Fa
     evidence = f"{run.launch.loaded} numbers loaded, from {x.numel()} scores"
     require(run.launch.loaded < 2 * x.numel(), "loads_twice", message, evidence)
     if len(x) > 16:
-        require_shared_out(run.launch)
+        run.require_shared_out()
     if compiled:
         ask_the_compiler(answer, run.launch)
     return run.result
 
 
-@row_softmax.case("rows of 8")
-def rows_of_eight(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(4, 8), "whole")
+def _random_rows(answer: Answer, draw: Draw, n: int, width: int, layout: Layout, **options: bool) -> Tensor:
+    return normalised(answer, draw(n, width), layout, **options)
 
 
-@row_softmax.case("rows of 13")
-def rows_of_thirteen(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(3, 13), "ragged", compiled=True)
-
-
-@row_softmax.case("many short rows")
-def many_rows(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(19, 3), "ragged")
+add_case = row_softmax.cases_run_by(_random_rows)
+add_case("rows of 8", 4, 8, "whole")
+rows_of_thirteen = add_case("rows of 13", 3, 13, "ragged", compiled=True)
+add_case("many short rows", 19, 3, "ragged")
 
 
 @row_softmax.case("rows of 2,100")
@@ -64,14 +49,14 @@ def long_rows(answer: Answer, draw: Draw) -> Tensor:
     return normalised(answer, 3 * draw(2, 2100), "ragged")
 
 
-@row_softmax.edge_case("scores near 10,000", control=rows_of_thirteen, tolerance=CLOSE_FOR_LARGE_SCORES)
+@row_softmax.edge_case("scores near 10,000", control=rows_of_thirteen, tolerance=CLOSE_IF_LARGE)
 def overflows(answer: Answer, draw: Draw) -> Tensor:
     """Small scores work, but rows near 10,000, 0 and 200 do not. `tl.exp` overflows above 88, and softmax
     does not change when a row's own maximum is subtracted."""
     return normalised(answer, draw(3, 13) + torch.tensor([[9990.0], [0.0], [200.0]]), "ragged")
 
 
-@row_softmax.edge_case("scores near -10,000", control=rows_of_thirteen, tolerance=CLOSE_FOR_LARGE_SCORES)
+@row_softmax.edge_case("scores near -10,000", control=rows_of_thirteen, tolerance=CLOSE_IF_LARGE)
 def underflows(answer: Answer, draw: Draw) -> Tensor:
     """It goes wrong when all the scores are very low. `tl.exp` gives 0 below about -104, so the maximum that
     is subtracted must be that of the real scores, and not of a padded lane. Only `-inf` is low enough for a
@@ -89,9 +74,7 @@ def ignores_column_stride(answer: Answer, draw: Draw) -> Tensor:
     return normalised(answer, draw(13, 3).T, "strided")
 
 
-@row_softmax.case("rows of one score")
-def one_column(answer: Answer, draw: Draw) -> Tensor:
-    return normalised(answer, draw(3, 1), "ragged")
+add_case("rows of one score", 3, 1, "ragged")
 
 
 @triton.jit

@@ -2,31 +2,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from helpers.checks.triton.rules import (
-    BLOCK,
-    CLOSE,
-    CLOSE_IN_HALF,
-    NO_NUMPY,
-    SECONDS,
-    STRIDES,
-    Layout,
-    Run,
-    ask_the_compiler,
-    launched,
-    require_reuse,
-    require_shared_out,
-    require_whole_blocks,
-    spread,
-)
-from helpers.checks.triton.shared import ROUNDS_THE_SUM, tile
-from helpers.grading import Answer, Draw, Exercise
+from helpers.checks.triton.inputs import STRIDES, Layout, spread
+from helpers.checks.triton.launches import Run, ask_the_compiler, launched
+from helpers.checks.triton.settings import BLOCK, CLOSE, CLOSE_IN_HALF, kernel_exercise
+from helpers.checks.triton.tiles import ROUNDS_THE_SUM, tile
+from helpers.grading import Answer, Draw
 from helpers.reference import triton as reference
 
-tiled_matmul = Exercise(
+tiled_matmul = kernel_exercise(
     reference.tiled_matmul,
-    barred=[NO_NUMPY],
-    needs=["triton"],
-    seconds=SECONDS,
     hints=[
         "A tile of the result needs a band of rows of `a` and a band of columns of `b`. Cut both bands into "
         "tiles along `k`.",
@@ -43,38 +27,31 @@ def multiplied(answer: Answer, a: Tensor, b: Tensor, layout: Layout, block: int 
     return launched(answer, a, b, block=block, layout=layout, most_lanes=block**2)
 
 
-@tiled_matmul.case("one tile", tolerance=CLOSE)
-def one_tile(answer: Answer, draw: Draw) -> Tensor:
-    return multiplied(answer, draw(16, 16), draw(16, 16), "whole").result
+def _random_matrices(answer: Answer, draw: Draw, m: int, k: int, n: int, layout: Layout) -> Tensor:
+    return multiplied(answer, draw(m, k), draw(k, n), layout).result
 
 
-@tiled_matmul.case("three steps along k", tolerance=CLOSE)
-def three_steps(answer: Answer, draw: Draw) -> Tensor:
-    return multiplied(answer, draw(16, 48), draw(48, 16), "whole").result
+add_case = tiled_matmul.cases_run_by(_random_matrices, tolerance=CLOSE)
+add_case("one tile", 16, 16, 16, "whole")
+add_case("three steps along k", 16, 48, 16, "whole")
 
 
 @tiled_matmul.case("two tiles by three", tolerance=CLOSE)
 def six_tiles(answer: Answer, draw: Draw) -> Tensor:
     run = multiplied(answer, draw(32, 16), draw(16, 48), "whole")
-    require_shared_out(run.launch)
-    require_reuse(run.launch, 2 * 32 * 48 * 16 // BLOCK)
+    run.require_shared_out()
+    run.require_reuse(2 * 32 * 48 * 16 // BLOCK)
     return run.result
 
 
-@tiled_matmul.case("tiles that overhang m and n", tolerance=CLOSE)
-def ragged_result(answer: Answer, draw: Draw) -> Tensor:
-    return multiplied(answer, draw(21, 16), draw(16, 27), "ragged").result
-
-
-@tiled_matmul.case("a last step that overhangs k", tolerance=CLOSE)
-def ragged_depth(answer: Answer, draw: Draw) -> Tensor:
-    return multiplied(answer, draw(13, 37), draw(37, 7), "ragged").result
+add_case("tiles that overhang m and n", 21, 16, 27, "ragged")
+ragged_depth = add_case("a last step that overhangs k", 13, 37, 7, "ragged")
 
 
 @tiled_matmul.case("larger blocks", tolerance=CLOSE)
 def larger_tiles(answer: Answer, draw: Draw) -> Tensor:
     run = multiplied(answer, draw(37, 35), draw(35, 21), "ragged", block=32)
-    require_whole_blocks(run.launch, 32 * 32)
+    run.require_whole_blocks(32 * 32)
     return run.result
 
 
@@ -138,7 +115,6 @@ def _matmul(a, b, out, m, n, k, a_strides, b_strides, SLIP: tl.constexpr, BLOCK:
 def slipped_matmul(slip: str, a: Tensor, b: Tensor, block: int = 64) -> Tensor:
     (m, k), n = a.shape, b.shape[1]
     out = a.new_empty(m, n)
-    _matmul[triton.cdiv(m, block), triton.cdiv(n, block)](
-        a, b, out, m, n, k, a.stride(), b.stride(), slip, block
-    )
+    grid = triton.cdiv(m, block), triton.cdiv(n, block)
+    _matmul[grid](a, b, out, m, n, k, a.stride(), b.stride(), slip, block)
     return out

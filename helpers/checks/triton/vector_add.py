@@ -2,26 +2,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from helpers.checks.triton.rules import (
-    BLOCK,
-    NO_NUMPY,
-    SECONDS,
-    STRIDES,
-    Layout,
-    ask_the_compiler,
-    launched,
-    require_shared_out,
-    require_whole_blocks,
-    spread,
-)
-from helpers.grading import Answer, Draw, Exercise
+from helpers.checks.triton.inputs import STRIDES, Layout, spread
+from helpers.checks.triton.launches import ask_the_compiler, launched
+from helpers.checks.triton.settings import BLOCK, kernel_exercise
+from helpers.grading import Answer, Draw
 from helpers.reference import triton as reference
 
-vector_add = Exercise(
+vector_add = kernel_exercise(
     reference.vector_add,
-    barred=[NO_NUMPY],
-    needs=["triton"],
-    seconds=SECONDS,
     hints=[
         "Which indices belong to program number `p`, and which of those may lie past the end?",
         "Keep an index and an address apart. The mask compares indices with `n`. An address is the pointer "
@@ -35,29 +23,24 @@ vector_add = Exercise(
 def added(answer: Answer, x: Tensor, y: Tensor, layout: Layout, block: int = BLOCK) -> Tensor:
     run = launched(answer, x, y, block=block, layout=layout, most_lanes=block)
     if len(x) > 2 * block:
-        require_shared_out(run.launch)
+        run.require_shared_out()
     return run.result
 
 
-@vector_add.case("exactly one block")
-def one_block(answer: Answer, draw: Draw) -> Tensor:
-    return added(answer, draw(BLOCK), draw(BLOCK), "whole")
+def _random_vectors(answer: Answer, draw: Draw, n: int, layout: Layout) -> Tensor:
+    return added(answer, draw(n), draw(n), layout)
 
 
-@vector_add.case("three whole blocks")
-def three_blocks(answer: Answer, draw: Draw) -> Tensor:
-    return added(answer, draw(3 * BLOCK), draw(3 * BLOCK), "whole")
-
-
-@vector_add.case("a last block that overhangs")
-def overhang(answer: Answer, draw: Draw) -> Tensor:
-    return added(answer, draw(37), draw(37), "ragged")
+add_case = vector_add.cases_run_by(_random_vectors)
+add_case("exactly one block", BLOCK, "whole")
+add_case("three whole blocks", 3 * BLOCK, "whole")
+overhang = add_case("a last block that overhangs", 37, "ragged")
 
 
 @vector_add.case("less than one block, of another size")
 def larger_block(answer: Answer, draw: Draw) -> Tensor:
     run = launched(answer, draw(50), draw(50), block=64, layout="ragged", most_lanes=64)
-    require_whole_blocks(run.launch, 64)
+    run.require_whole_blocks(64)
     ask_the_compiler(answer, run.launch)
     return run.result
 

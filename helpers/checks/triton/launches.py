@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -14,20 +14,13 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from helpers.checks.triton.inputs import STRIDES, Layout
 from helpers.execution.tracebacks import learner_lines
-from helpers.grading import Answer, Bar, require
+from helpers.grading import Answer, require
 from helpers.grading.barred_calls import REFERENCES, USES_REFERENCE
 from helpers.kernels import CompilerError, compile_for_gpu, interpreted
 from helpers.kernels.launches import Launch, OutOfBoundsError, element_offsets
 
-BLOCK = 16
-SECONDS = 30
-CLOSE, CLOSE_FOR_LARGE_SCORES, CLOSE_IN_HALF = 1e-4, 2e-3, 1e-2
-NO_NUMPY = Bar(["numpy", "tolist", "__array__"], "The kernel has to do the work.")
-STRIDES = (
-    "Your answer is right for contiguous inputs, and wrong for these. Each index has to be multiplied by its "
-    "own tensor's stride for that axis."
-)
 ALLOCATORS = {
     f"{prefix}{kind}{suffix}"
     for kind in ("empty", "zeros", "ones", "full")
@@ -36,14 +29,33 @@ ALLOCATORS = {
 HARMLESS = {"zero_", "fill_", "_unsafe_view"}
 COPIES = {"clone", "copy_", "_to_copy", "constant_pad_nd"}
 
-Layout = Literal["whole", "ragged", "strided"]
-"""What is awkward about a case's inputs, and so what it means if an access strays."""
-
 
 @dataclass(frozen=True)
 class Run:
     result: Tensor
     launch: Launch
+
+    def require_whole_blocks(self, lanes: int) -> None:
+        """Half of `lanes` will do."""
+        widest = max((access.lanes for access in self.launch.accesses if access.kind == "load"), default=0)
+        message = (
+            "Your kernel loads far less at a time than `block` allows, which would leave a GPU's threads "
+            "idle."
+        )
+        evidence = f"its widest load takes {widest}, and not {lanes}"
+        require(2 * widest >= lanes, "tiny_blocks", message, evidence)
+
+    def require_reuse(self, tiled: int) -> None:
+        message = (
+            "Your programs load far more than tiles would need. Each should own a whole tile of the result."
+        )
+        evidence = f"{self.launch.loaded:,} numbers loaded, where {tiled:,} would do"
+        require(self.launch.loaded <= 2 * tiled, "no_reuse", message, evidence)
+
+    def require_shared_out(self) -> None:
+        message = "One program does all the work, and would leave the rest of a GPU idle. Use a larger grid."
+        storing = {access.program for access in self.launch.accesses if access.kind != "load"}
+        require(len(storing) > 1, "one_program", message)
 
 
 class _DeviceLeftOut(TorchFunctionMode):
@@ -96,7 +108,7 @@ def launched(
     undefined: float = math.nan,
     **kwargs: Any,
 ) -> Run:
-    """Call the answer, and hold it to the chapter's rules.
+    """Call the answer, and require what every exercise of the chapter demands.
 
     `most_lanes` limits the size of a block. `kept_out` names what may not be given room in memory.
     """
@@ -108,7 +120,7 @@ def launched(
         finally:
             for launch in launches:
                 if launch.stopped_by:
-                    _name_stray(launch.stopped_by, layout)
+                    _explain_out_of_bounds(launch.stopped_by, layout)
     _require_no_pytorch(launcher.work, launches)
     if kept_out:
         message = f"Your launcher allocates room beyond the result. {kept_out} may never reach memory."
@@ -133,14 +145,14 @@ def launched(
         "`new_empty`, or pass `device=`."
     )
     require(not launcher.device_left_out.seen, "default_device", message)
-    _name_what_a_rerun_shows(answer, Run(result, launch), args, kwargs)
+    _diagnose_by_rerun(answer, Run(result, launch), args, kwargs)
     if result.dtype == torch.float32 and launch.dtypes & {"fp16", "bf16"}:
         message = "Your kernel rounds to 16 bits although the inputs are float32. Cast to the inputs' dtype."
         answer.suspect("always_half", message)
     return Run(result, launch)
 
 
-def _name_what_a_rerun_shows(answer: Answer, run: Run, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _diagnose_by_rerun(answer: Answer, run: Run, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     def rerun(*inputs: Tensor) -> Tensor:
         with interpreted(undefined=0.0):
             return answer.run(answer.function, *inputs, **kwargs)
@@ -162,33 +174,13 @@ def _name_what_a_rerun_shows(answer: Answer, run: Run, args: tuple[Any, ...], kw
         require(result.allclose(meant) or not in_memory.allclose(meant), "result_strides", message)
 
 
-def require_whole_blocks(launch: Launch, lanes: int) -> None:
-    """Half of `lanes` will do."""
-    widest = max((access.lanes for access in launch.accesses if access.kind == "load"), default=0)
-    message = (
-        "Your kernel loads far less at a time than `block` allows, which would leave a GPU's threads idle."
-    )
-    require(2 * widest >= lanes, "tiny_blocks", message, f"its widest load takes {widest}, and not {lanes}")
+def ask_the_compiler(answer: Answer, launch: Launch) -> None:
+    answer.remark_if_passed(partial(_compiler_objection, launch))
 
 
-def require_reuse(launch: Launch, tiled: int) -> None:
-    message = "Your programs load far more than tiles would need. Each should own a whole tile of the result."
-    evidence = f"{launch.loaded:,} numbers loaded, where {tiled:,} would do"
-    require(launch.loaded <= 2 * tiled, "no_reuse", message, evidence)
-
-
-def require_shared_out(launch: Launch) -> None:
-    message = "One program does all the work, and would leave the rest of a GPU idle. Use a larger grid."
-    require(len({a.program for a in launch.accesses if a.kind != "load"}) > 1, "one_program", message)
-
-
-def ask_the_compiler(answer: Answer, *launches: Launch) -> None:
-    answer.remark_if_passed(partial(_objection, launches))
-
-
-def _objection(launches: tuple[Launch, ...]) -> str:
+def _compiler_objection(launch: Launch) -> str:
     try:
-        compile_for_gpu(launches, front_end_only=True, seconds=60)
+        compile_for_gpu((launch,), front_end_only=True, seconds=60)
     except CompilerError as error:
         return f"It is right in the interpreter, but Triton's compiler would reject it on a GPU. {error}"
     except Exception:  # A note is a courtesy: whatever keeps it from being written must not cost the pass.
@@ -196,7 +188,7 @@ def _objection(launches: tuple[Launch, ...]) -> str:
     return ""
 
 
-def _name_stray(error: OutOfBoundsError, layout: Layout) -> None:
+def _explain_out_of_bounds(error: OutOfBoundsError, layout: Layout) -> None:
     evidence = "\n  ".join([*learner_lines(error), str(error)])
     require(layout != "strided", "ignores_strides", STRIDES, evidence)
     message = (
@@ -252,9 +244,3 @@ def _require_stored_once(result: Tensor, launch: Launch, layout: Layout) -> None
         )
         evidence = f"{len(missed)} are left, from {missed[0].tolist()} on, by a grid of {launch.grid}"
         require(False, "unwritten_elements", message, evidence)
-
-
-def spread(x: Tensor, step: int = 2) -> Tensor:
-    """The same numbers, as every `step`th element of a larger tensor along each axis."""
-    room = torch.full([size * step for size in x.shape], 9.0, dtype=x.dtype)
-    return room[(slice(None, None, step),) * x.ndim].copy_(x)

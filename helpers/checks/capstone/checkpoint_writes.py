@@ -20,7 +20,7 @@ UNSAFE = {
 }
 
 
-class Disk:
+class CheckpointWrites:
     """The saves of ranks other than 0 are counted but not made, since their race could end in any error."""
 
     def __init__(self, path: Path) -> None:

@@ -1,3 +1,5 @@
+"""What the two kernels that add up products of tiles share."""
+
 import triton
 import triton.language as tl
 

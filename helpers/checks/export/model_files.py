@@ -1,3 +1,5 @@
+"""Have an answer write a model to a file, and judge the file and the model that it was given."""
+
 import copy
 import tempfile
 from collections.abc import Callable, Iterator
@@ -7,18 +9,10 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from helpers.chatter import held_back
-from helpers.checks.export.exporting import agree, exporting, side_by_side
+from helpers.checks.export.comparison import agree, side_by_side
+from helpers.checks.export.exporting import exporting
 from helpers.grading import Answer, Draw, require
 from helpers.grading.result import Cause
-
-NEEDS_A_VALUE = r"Could not (guard on|extract specialized integer from) data-dependent"
-FIXED_BATCH = {
-    r"Constraints violated \(batch": Cause(
-        "fixes_batch",
-        "Your code ties the graph to the example's batch size. `len(x)`, `int(...)`, `.tolist()`, a loop "
-        "over the rows and an `if` on the size all do that. `x.shape[0]` stays symbolic.",
-    )
-}
 
 TRAINING_MODE = "You export the model in training mode"
 REFUSALS = {
@@ -48,7 +42,7 @@ class TwoNorms(nn.Module):
 
 
 @contextmanager
-def written(answer: Answer, name: str, model: nn.Module, *arguments: object) -> Iterator[Path]:
+def written_file(answer: Answer, name: str, model: nn.Module, *arguments: object) -> Iterator[Path]:
     """Yields the file that the answer writes. The model is judged last, since the file matters more."""
     before = copy.deepcopy(model)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -60,25 +54,20 @@ def written(answer: Answer, name: str, model: nn.Module, *arguments: object) -> 
             yield path
     modes = zip(before.named_modules(), model.modules(), strict=False)
     changed = [name or "the model" for (name, old), new in modes if old.training != new.training]
-    require(
-        changed != ["frozen"],
-        "unfreezes_layer",
-        "The file is right, but a layer that was in eval mode is now training. `model.train()` "
-        "sets them all.",
+    message = (
+        "The file is right, but a layer that was in eval mode is now training. `model.train()` sets them all."
     )
-    require(
-        not changed,
-        "changes_mode",
-        "The file is right, but the caller's model is no longer in the modes that it came in.",
-    )
+    require(changed != ["frozen"], "unfreezes_layer", message)
+    message = "The file is right, but the caller's model is no longer in the modes that it came in."
+    require(not changed, "changes_mode", message)
     old, new = before.state_dict(keep_vars=True), model.state_dict(keep_vars=True)
-    require(
-        all(
-            agree(new.get(key), old[key]) and new[key].requires_grad == old[key].requires_grad for key in old
-        ),
-        "changes_weights",
-        "The file is right, but you have changed or frozen the weights or statistics of the caller's model.",
+    is_intact = all(
+        agree(new.get(key), old[key]) and new[key].requires_grad == old[key].requires_grad for key in old
     )
+    message = (
+        "The file is right, but you have changed or frozen the weights or statistics of the caller's model."
+    )
+    require(is_intact, "changes_weights", message)
 
 
 def require_parity(actual: Tensor, expected: Tensor) -> None:

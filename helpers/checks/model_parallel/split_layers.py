@@ -1,3 +1,5 @@
+"""Judge a layer that is split across a group of ranks against the same layer in one piece."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -6,30 +8,10 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 
-from helpers.grading import Answer, Bar, Draw, require
+from helpers.checks.model_parallel.groups import close, draw_for_group
+from helpers.grading import Answer, Draw, require
 from helpers.grading.probes import Traffic
 from helpers.grading.sharded import bytes_sent
-
-RANK_SECONDS = 40
-BY_HAND = Bar(
-    ["DTensor", "parallelize_module", "PipelineStage"], "Build it from `torch.distributed`'s calls."
-)
-
-
-def close(actual: object, expected: Tensor) -> bool:
-    is_alike = isinstance(actual, Tensor) and (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    return is_alike and torch.allclose(actual, expected, rtol=1e-4, atol=1e-4)  # type: ignore[arg-type]
-
-
-def pairs() -> Any:
-    """Two groups, of ranks 0 and 2 and of ranks 1 and 3."""
-    return [dist.new_group([0, 2]), dist.new_group([1, 3])][dist.get_rank() % 2]
-
-
-def shared(draw: Draw, group: Any, *shape: int) -> Tensor:
-    """The same on the ranks of a group, and different between groups."""
-    dist.broadcast(tensor := 0.5 * draw(*shape), group_src=0, group=group)
-    return tensor.requires_grad_()
 
 
 def judge_split_layer(
@@ -44,22 +26,20 @@ def judge_split_layer(
     rank, ranks = dist.get_rank(group), dist.get_world_size(group)
 
     def my_part(tensor: Any, axis: int | None) -> Tensor:
-        return (
-            tensor.detach().clone() if axis is None else tensor.detach().chunk(ranks, axis)[rank].contiguous()
-        )
+        tensor = tensor.detach()
+        return tensor.clone() if axis is None else tensor.chunk(ranks, axis)[rank].contiguous()
 
     tensors = [tensor for tensor, _ in whole.values()]
     expected = layer(*tensors, *options)
-    grad_out = shared(draw, group, *expected.shape).detach()
+    grad_out = draw_for_group(draw, group, *expected.shape).detach()
     # As in a block, `x` also goes round the layer, and that part of its gradient is already whole.
     (expected + tensors[0]).backward(grad_out)
     mine = {name: my_part(tensor, axis).requires_grad_() for name, (tensor, axis) in whole.items()}
     with Traffic() as forward:
         result = answer(*mine.values(), *options, group)
     is_usable = isinstance(result, Tensor) and result.shape == expected.shape and result.requires_grad
-    require(
-        is_usable, "wrong_result", "Return a tensor of the shape of `x`, which autograd can go back through."
-    )
+    message = "Return a tensor of the shape of `x`, which autograd can go back through."
+    require(is_usable, "wrong_result", message)
     with Traffic() as backward:
         answer.run((result + mine["x"]).backward, grad_out.clone())
 
@@ -68,12 +48,11 @@ def judge_split_layer(
         extra = (ranks - 1) * whole["down_bias"][0] if "down_bias" in whole else None
         message = "The last bias is in every rank's part, so the sum has it once for each rank."
         require(extra is None or not close(result, expected + extra), "bias_on_every_rank", message)
-        require(
-            not close(result * ranks, expected), "averages_parts", "The parts add up. Do not average them."
-        )
+        message = "The parts add up. Do not average them."
+        require(not close(result * ranks, expected), "averages_parts", message)
         if layer is attention:
             _name_attention_slip(result, tensors, ranks, *options)
-        require(False, "wrong_output", f"The output is not that of the whole layer.{_about(group)}")
+        require(False, "wrong_output", f"The output is not that of the whole layer.{_group_advice(group)}")
     for name, (tensor, axis) in reversed(whole.items()):
         found, wanted = mine[name].grad, my_part(tensor.grad, axis)
         if close(found, wanted):
@@ -94,7 +73,7 @@ def judge_split_layer(
         require(name != "x" or not close(found, wanted + (ranks - 1) * grad_out), "sums_residual", message)
         message = f"The gradient of `{name}` is {ranks} times too small, which is the size of the group."
         require(not close(found, wanted / ranks), "divides_gradient", message)
-        message = f"The output is right, but the gradient of `{name}` is not. {_about(group)}".strip()
+        message = f"The output is right, but the gradient of `{name}` is not. {_group_advice(group)}".strip()
         require(False, "wrong_gradient", message)
     allowed = round(2 * expected.nbytes * (ranks - 1) / ranks)
     for name, traffic in (("forward", forward), ("backward", backward)):
@@ -104,13 +83,10 @@ def judge_split_layer(
         require(count == 1 and sent <= allowed, "sends_too_much", message, evidence)
 
 
-def _about(group: Any) -> str:
-    is_everyone = dist.get_world_size(group) == dist.get_world_size()
-    return (
-        ""
-        if is_everyone
-        else "Here `group` is not all the ranks, and a collective with no `group` runs over all of them."
-    )
+def _group_advice(group: Any) -> str:
+    if dist.get_world_size(group) == dist.get_world_size():
+        return ""
+    return "Here `group` is not all the ranks, and a collective with no `group` runs over all of them."
 
 
 def _name_attention_slip(result: Tensor, tensors: list[Tensor], ranks: int, given: int) -> None:

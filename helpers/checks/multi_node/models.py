@@ -1,24 +1,13 @@
-"""The tiny job that the checks on ranks share."""
-
-from typing import Any
+"""The tiny classifier that the ranks train, with its optimizer and its batches."""
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from helpers.checks.training_fixture import CLASSES, FEATURES
 from helpers.grading import Draw
 
-RANK_SECONDS = 20
 Batch = tuple[Tensor, Tensor]
-OUT_OF_STEP = "The ranks' collectives do not match, even when all ranks are in the same situation."
-
-
-def from_every_rank(value: object) -> list[Any]:
-    everyones: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(everyones, value)
-    return everyones
 
 
 def new_model(seed: int = 26) -> nn.Sequential:

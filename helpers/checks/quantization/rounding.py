@@ -1,3 +1,5 @@
+"""Inputs that round to known codes, the feedback on wrong rounding, and the barred calls that round."""
+
 import torch
 from torch import Tensor
 
@@ -5,14 +7,9 @@ from helpers.grading import Bar, Draw
 
 BY_HAND = Bar(
     [
-        *(
-            "quantize_per_tensor",
-            "quantize_per_channel",
-            "quantize_affine",
-            "fused_moving_avg_obs_fake_quant",
-        ),
+        *("quantize_per_tensor", "quantize_per_channel", "quantize_affine"),
         *("fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"),
-        "_fake_quantize_learnable_per_tensor_affine",
+        *("fused_moving_avg_obs_fake_quant", "_fake_quantize_learnable_per_tensor_affine"),
     ],
     "Do the arithmetic yourself.",
 )
