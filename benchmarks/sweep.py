@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from helpers.checks import find_exercise, unavailable
-from helpers.classroom.limits import BarredCallDetector, Limits
+from helpers.classroom.limits import Limits, Watch
 from helpers.curriculum import chapter_of, chapters_with_labs, find_lab
 from helpers.execution import processes
 from helpers.grading import grade
@@ -153,7 +153,7 @@ class Grader:
     def grade(self, job: Job, seconds: float = LONGEST_CHECK_SECONDS) -> Verdict:
         self._child = self._child or processes.start(_serve, scratch=Path(self._scratch.name), name="grader")
         process, pipe = self._child
-        watch, start, reason = BarredCallDetector(process, [], Limits(memory_mb=6000)), time.monotonic(), ""
+        watch, start, reason = Watch(process, [], Limits(memory_mb=6000)), time.monotonic(), ""
         try:
             pipe.send(job)
             while not reason and not pipe.poll(0.5):

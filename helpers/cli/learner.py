@@ -130,7 +130,7 @@ def check(
 @commands.command()
 def status(as_json: AsJson = False) -> None:
     """Show your progress, and what to do next."""
-    from helpers.delivery.course_map import CourseMap
+    from helpers.workspace.course_map import CourseMap
 
     course_map = CourseMap(*progress_file.statuses(progress_file.location()))
     typer.echo(json.dumps(course_map.as_json(), indent=1) if as_json else repr(course_map))

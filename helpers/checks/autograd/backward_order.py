@@ -31,7 +31,8 @@ backward_order = Exercise(
 def _judge_order(order: Any, output: Tensor) -> None:
     require(order is not None, "no_return", "Your function returns None. Is a `return` missing?")
     require(isinstance(order, list), "wrong_type", f"Return a list, not a {type(order).__name__}.")
-    graph, found = {}, [output.grad_fn]
+    graph: dict[Any, list[Any]] = {}
+    found: list[Any] = [output.grad_fn]
     while found:
         if (node := found.pop()) not in graph:
             graph[node] = [source for source, _ in node.next_functions if source is not None]

@@ -148,7 +148,7 @@ def positions_at_once(answer: Answer, draw: Draw) -> None:
 )
 def slipped_attention(slip: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     (queries, size), keys = q.shape[-2:], k.shape[-2]
-    squares = {"not_scaled": 1, "divides_by_size": size**2, "scaled_by_values": v.shape[-1]}
+    squares = {"not_scaled": 1.0, "divides_by_size": size**2, "scaled_by_values": v.shape[-1]}
     squares |= {"scaled_by_tokens": keys, "multiplies_by_root": 1 / size}
     scores = (k @ q.mT if slip == "keys_times_queries" else q @ k.mT) / math.sqrt(squares.get(slip, size))
     positions = torch.arange(keys, device=q.device)

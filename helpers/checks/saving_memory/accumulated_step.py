@@ -182,6 +182,7 @@ def _slipped(
     optimizer: Optimizer,
     loss_fn: LossFn,
     micro_batches: MicroBatches,
+    *,
     in_loss_too: bool = False,
 ) -> float:
     samples, count = sum(len(x) for x, _ in micro_batches), len(micro_batches)
