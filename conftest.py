@@ -1,13 +1,17 @@
-"""For the whole test run: never record progress, allow no skips in CI, and report the time per chapter."""
+"""For the whole test run: its settings, the sharing of its work, no skips in CI, and the time per chapter."""
 
 import os
 import re
+import sys
 import time
 from collections import Counter
 
 import pytest
 
+from tests.harness.settings import speed_up_children
+
 os.environ["COURSE_PROGRESS"] = "off"
+speed_up_children()
 
 CHAPTER = re.compile(r"(?:^\w+/|test_exercises.py::\w+\[)(\d\d)[_-]")
 BUDGET_MINUTES = 45
@@ -26,6 +30,17 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped under COURSE_STRICT: {report.longrepr}"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    """A run with workers forks its notebooks' kernels. A plain `pytest --nbval` starts each afresh."""
+    if item.path.suffix == ".ipynb" and sys.platform == "linux" and hasattr(item.config, "workerinput"):
+        from tests.harness.forked_kernels import forking
+
+        with forking():
+            return (yield)
+    return (yield)
 
 
 @pytest.hookimpl(optionalhook=True)

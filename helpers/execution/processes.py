@@ -115,6 +115,17 @@ def cpu_seconds(process: BaseProcess, ignored_thread: str) -> float:
     return total
 
 
+def avoid_preemption() -> None:
+    """On Linux, let no thread of this process, or of its later children, push another off its core on waking.
+
+    With more ranks than cores, gloo's thread does that to the holder of a lock, and then spins on the lock.
+    """
+    if sys.platform == "linux":
+        for thread in psutil.Process().threads():
+            with contextlib.suppress(OSError):
+                os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))
+
+
 def describe_exit(code: int | None) -> str:
     if code is None or code >= 0:
         return f"exited with code {code}"

@@ -54,6 +54,12 @@ def from_notebook(folder, name, edit=str):
     return run_cells(cells["setup"], edit(cells[f"answer-{name}"]))[name]
 
 
+@pytest.fixture(autouse=True)
+def sample_of_the_images(monkeypatch):
+    """nbval trains chapter 13's solution on the full data, which takes a minute for each answer."""
+    monkeypatch.setenv("COURSE_DATA", "sample")
+
+
 EVERY_EXERCISE = pytest.mark.parametrize("name", [case(name, "") for name in NAMES])
 
 
@@ -63,24 +69,15 @@ def test_the_starter_is_not_attempted(name):
     assert (result.status, result.passed) == ("not_attempted", False), result.feedback
 
 
-@EVERY_EXERCISE
-def test_the_solution_passes(name, monkeypatch):
-    if name == "train_cnn":  # nbval runs this solution on the full data, which takes minutes.
-        monkeypatch.setenv("COURSE_DATA", "sample")
-    result = check(from_notebook("solutions", name))
-    assert result.passed, result.feedback
-
-
 MAY_PRINT = [
     n for n in NAMES if not find_exercise(n).debugging_counts and not isinstance(find_exercise(n), Prediction)
 ]
 
 
-@pytest.mark.parametrize("name", [case(name, "") for name in MAY_PRINT])
-def test_the_solution_passes_when_it_prints_its_arguments_and_results(name, monkeypatch):
-    if name == "train_cnn":
-        monkeypatch.setenv("COURSE_DATA", "sample")
-    result = check(from_notebook("solutions", name, with_prints))
+@EVERY_EXERCISE
+def test_the_solution_passes_alone_and_with_prints_where_they_are_allowed(name):
+    """nbval checks each solution as it is written."""
+    result = check(from_notebook("solutions", name, with_prints if name in MAY_PRINT else str))
     assert result.passed, result.feedback
 
 

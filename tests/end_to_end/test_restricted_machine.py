@@ -17,6 +17,7 @@ from helpers.authoring.build import run_and_save
 from helpers.curriculum import CHAPTERS, START_HERE
 from helpers.data.fashion import DEBIAN
 from tests.conftest import ROOT, run_python
+from tests.harness.settings import STARTUP
 
 pytestmark = pytest.mark.slow
 EVERYTHING = os.environ.get("COURSE_HARDSHIPS") == "all"
@@ -75,7 +76,8 @@ def furnished(home):
         shutil.copytree(ROOT / name, home / name, ignore=shutil.ignore_patterns("runs"))
     for name in ("temp", "no programs"):
         (home / name).mkdir()
-    (home / "sitecustomize.py").write_text(SITECUSTOMIZE.format(debian=str(DEBIAN)), encoding="utf-8")
+    startup = Path(STARTUP, "sitecustomize.py").read_text() + SITECUSTOMIZE.format(debian=str(DEBIAN))
+    (home / "sitecustomize.py").write_text(startup, encoding="utf-8")
     run_python(
         "-m", "helpers", "sync", home / "workspace", cwd=home, env={"PYTHONPATH": str(home)}, check=True
     )

@@ -115,3 +115,37 @@ def test_a_check_that_cannot_do_its_job_is_refused_when_it_is_loaded(tmp_path, b
     (file := tmp_path / "private.py").write_text(textwrap.dedent(source) + cases, encoding="utf-8")
     with pytest.raises(AssignmentError, match=reason):
         make_assignment(None, file)
+
+
+def total(numbers):
+    """Their sum."""
+    return sum(numbers)
+
+
+def test_an_edge_case_gives_its_docstring_as_the_cause():
+    exercise = Exercise(total)
+    exercise.case("three numbers")(lambda answer, draw: answer([1, 2, 3]))
+
+    @exercise.edge_case("no numbers")
+    def empty(answer, draw):
+        """The sum of no
+        numbers is 0."""
+        answer([])
+
+    result = grade(exercise, lambda numbers: sum(numbers) if numbers else 7)
+    assert (result.mistake, result.explanation) == ("empty", "The sum of no numbers is 0.")
+    with pytest.raises(ValueError, match="needs a docstring"):
+        exercise.edge_case("one number")(lambda answer, draw: answer([1]))
+
+
+def test_cases_that_share_a_function_get_fresh_copies_of_their_data():
+    exercise = Exercise(total, mutates=True)
+    add = exercise.cases_run_by(lambda answer, draw, numbers: answer(numbers))
+    add("two numbers", [1, 2])
+    add("three numbers", numbers=[1, 2, 4])
+
+    def consumes(numbers):
+        return sum(numbers.pop() for _ in range(len(numbers)))
+
+    assert [grade(exercise, consumes).passed for _ in range(2)] == [True, True]
+    assert grade(exercise, lambda numbers: sum(numbers[:2])).cases_passed == 1

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import torch.distributed as dist
 
+from helpers.execution import processes
 from helpers.execution.tracebacks import learner_lines_in_dump
 from helpers.grading.exercise import Case, Exercise
 from helpers.grading.result import Cause
@@ -132,13 +133,14 @@ def _timed_out(seconds: float, lines: Sequence[str] = ()) -> Outcome:
 
 
 def _warmed_up(group: Ranks) -> Ranks:
-    """Probes and optimizers import Dynamo. On a spawned rank, that could use up the answer's time limit."""
-    group.run(_import_dynamo, timeout=TRUSTED_SECONDS, patience=TRUSTED_SECONDS, by_work=True)
+    group.run(_prepare_rank, timeout=TRUSTED_SECONDS, patience=TRUSTED_SECONDS, by_work=True)
     return group
 
 
-def _import_dynamo() -> None:
+def _prepare_rank() -> None:
+    # Probes and optimizers import Dynamo. On a spawned rank, that could use up the answer's time limit.
     import_module("torch._dynamo")
+    processes.avoid_preemption()
 
 
 def _run_in_child(
