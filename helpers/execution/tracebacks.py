@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),

@@ -157,7 +157,7 @@ def float64_by_default():
     ],
 )
 def test_a_stray_setting_changes_no_verdict(stray, monkeypatch):
-    monkeypatch.setattr("helpers.grading.verdict._rehearsed", {})
+    monkeypatch.setattr("helpers.grading.verdict._trusted_outcomes", {})
     with stray():
         before = session_state()
         assert check(softmax).passed
