@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from helpers.device import synchronize
+
 
 @dataclass(frozen=True)
 class Card:
@@ -62,17 +64,12 @@ def best_seconds(action: Callable[[], object], device: torch.device | str = "cpu
     """The shortest of several calls, after one to warm up. Waits for a GPU to finish each."""
     times = []
     for _ in range(1 + repeats):
-        _wait_for(torch.device(device))
+        synchronize(device)
         start = time.perf_counter()
         action()
-        _wait_for(torch.device(device))
+        synchronize(device)
         times.append(time.perf_counter() - start)
     return min(times[1:])
-
-
-def _wait_for(device: torch.device) -> None:
-    if device.type != "cpu":
-        torch.accelerator.synchronize(device)
 
 
 def measure_roofline(device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32) -> Roofline:

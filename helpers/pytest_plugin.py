@@ -21,6 +21,7 @@ def pytest_configure(config: pytest.Config) -> None:
     os.environ["COURSE_PROGRESS"] = "off"
     if not _runs_the_course(config):
         return
+    os.environ.setdefault("COURSE_DEVICE", "cpu")  # The saved outputs are the CPU's.
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [os.environ.get("PYTHONWARNINGS"), *_strict()]))
     # A stale "python3" kernelspec would silently test another environment.
     options.nbval_current_env = not options.nbval_kernel_name

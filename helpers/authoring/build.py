@@ -55,9 +55,8 @@ def run_and_save(path: Path, notebook: NotebookNode) -> None:
     # Whatever the "python3" kernelspec names, run this interpreter.
     client.km.kernel_spec.argv[0] = sys.executable  # type: ignore[union-attr]
     try:
-        client.execute(
-            cwd=path.parent, env={**os.environ, "COURSE_PROGRESS": "off"}, cleanup_kc=True, stderr=DEVNULL
-        )
+        environment = {"COURSE_DEVICE": "cpu", **os.environ, "COURSE_PROGRESS": "off"}
+        client.execute(cwd=path.parent, env=environment, cleanup_kc=True, stderr=DEVNULL)
     except CellExecutionError as error:
         raise BuildError(f"{path.parent.name}/{path.name} failed, and was not saved.\n{error}") from None
     for cell in notebook.cells:

@@ -8,9 +8,11 @@ May import `grading`, `reference`, `ranks`, and the modules that lessons use.
 
 from importlib import import_module
 
-from helpers.curriculum import module_of
+from helpers.curriculum import chapter_of, module_of
 from helpers.grading import Exercise, Result
 from helpers.tools import MissingToolError, require_tools, tools_providing
+
+DEVICES_ARE_TAUGHT_IN = 3
 
 
 def find_exercise(name: str) -> Exercise:
@@ -23,6 +25,7 @@ def find_exercise(name: str) -> Exercise:
     except ModuleNotFoundError as error:
         require_tools(*tools_providing(error.name))
         raise
+    exercise.any_device = chapter_of(name).number >= DEVICES_ARE_TAUGHT_IN
     return exercise
 
 

@@ -8,6 +8,9 @@ from torch import Tensor
 from helpers.grading import Answer, Bar, require
 from helpers.grading.probes import python_steps, shares_storage
 
+LOADS_DATA = (
+    "Data sets, samplers and collate functions run on the CPU, and their batches are moved afterwards."
+)
 NO_AUTOGRAD = Bar(
     [
         *("backward", "grad", "run_backward", "vjp", "jacobian", "jacrev", ".grad_fn"),

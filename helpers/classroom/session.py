@@ -34,7 +34,7 @@ def run(pipe: Connection, job: Job) -> None:
         os.setsid()
     if job.threads:
         torch.set_num_threads(job.threads)
-    os.environ.update(COURSE_PROGRESS="off", MPLBACKEND="agg", PYTHONBREAKPOINT="0")
+    os.environ.update(COURSE_PROGRESS="off", COURSE_DEVICE="cpu", MPLBACKEND="agg", PYTHONBREAKPOINT="0")
     vars(pdb)["set_trace"] = lambda *args, **kwargs: None
     try:
         exercises = _load(pipe, job)

@@ -37,6 +37,10 @@ def _quote(filename: str, line: int, function: str) -> str:
     return f"line {line}, in {function}" + (f": {source}" if source else "")
 
 
+def users_frames(error: BaseException) -> list[FrameType]:
+    return [f for f, _ in traceback.walk_tb(error.__traceback__) if is_learners(f.f_code.co_filename)]
+
+
 def learner_lines(error: BaseException) -> list[str]:
     steps = traceback.walk_tb(error.__traceback__)
     lines = [quote_line(frame, line) for frame, line in steps if is_learners(frame.f_code.co_filename)]

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from helpers.device.simulation import Syncs
 from helpers.grading.barred_calls import Bar
 from helpers.grading.result import Cause
 
+SyncRule = Callable[[Syncs], Cause | None]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -43,6 +45,9 @@ class Exercise:
     `isolated`: the answer runs in a process of its own, because a mistake in it can crash one.
     `debugging_counts`: a print really breaks the answer, as when it is compiled. The prompt must say so.
     `multithreaded`: the cases are heavy enough to need every core that is free. Others get one thread.
+    `stays_on_cpu`: the reason why the answer is not run on the practice device too.
+    `any_device`: an answer that is right only on the CPU fails. Without this, it passes with a remark.
+    `sync_rule`: gets the host syncs of each call on the practice device, and returns a cause if they fail it.
     """
 
     def __init__(
@@ -59,6 +64,9 @@ class Exercise:
         isolated: bool = False,
         debugging_counts: bool = False,
         multithreaded: bool = False,
+        stays_on_cpu: str = "",
+        any_device: bool = False,
+        sync_rule: SyncRule | None = None,
     ) -> None:
         self.reference = reference
         self.name = reference.__name__
@@ -72,6 +80,9 @@ class Exercise:
         self.isolated = isolated
         self.debugging_counts = debugging_counts
         self.multithreaded = multithreaded
+        self.stays_on_cpu = stays_on_cpu
+        self.any_device = any_device
+        self.sync_rule = sync_rule
         self.cases: list[Case] = []
         self.mistakes: list[Mistake] = []
         self.broken: Callable[..., Any] | None = None

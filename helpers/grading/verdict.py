@@ -6,9 +6,11 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from helpers.device.simulation import simulation_paused
 from helpers.execution.tracebacks import summarize
 from helpers.execution.work_limit import MachineBusyError
 from helpers.grading.diagnosis.causes import RunMistake, diagnose
+from helpers.grading.diagnosis.device_errors import first_device_error
 from helpers.grading.diagnosis.evidence import evidence_of, leads_for
 from helpers.grading.diagnosis.patterns import observe
 from helpers.grading.exercise import Case, Exercise, Mistake
@@ -24,6 +26,7 @@ from helpers.grading.values.snapshots import Opaque, leaves
 
 STATUSES: dict[str, Status] = {"raised": "crashed", "timed_out": "timed_out"}
 UNFINISHED = "Your answer did not finish. It needs far more work than the reference, or it never ends."
+ON_THE_PRACTICE_DEVICE = "On the practice device, which simulates a GPU"
 COMPILED = "Your answer uses `torch.compile`. Take that off for the check: it can hide what went wrong."
 
 # What the reference and the known mistakes do with a case and a seed never changes.
@@ -63,6 +66,7 @@ def _guarded(exercise: Exercise, answer: Callable[..., Any], seed: int, diagnose
         if flaw := exercise.flaw():
             raise _CheckFaultError(flaw)
         with (
+            simulation_paused(),
             session_preserved(exercise.multithreaded),
             without_callers_modes(),
             CaseRunner(exercise, seed) as runner,
@@ -129,6 +133,15 @@ def _grade(attempt: Attempt, runner: CaseRunner, seed: int, diagnosed: bool) -> 
             "No case observes anything of the answer, or only numbers within the `tolerance` of zero, so any "
             "answer would pass. Have a case return what the answer computes or changes, or use `require`."
         )
+    device_error = first_device_error(attempt, results)
+    notes = tuple(dict.fromkeys([*attempt.notes, *notes]))
+    if device_error and (cause := device_error.actual.cause):
+        evidence = f"{ON_THE_PRACTICE_DEVICE}, with {device_error.case.title}\n{device_error.actual.detail}"
+        if exercise.any_device:
+            passed = tuple(i for i, result in enumerate(results) if result.case is not device_error.case)
+            score = (len(passed), len(results))
+            return Result(exercise.name, "wrong", cause.message, cause.id, evidence, *score, notes, passed)
+        notes += (f"For later: {cause.message}\n{evidence}",)
     notes += tuple(filter(None, (remark() for result in results for remark in result.actual.remarks)))
     return Result(exercise.name, "passed", "", None, "", *score, notes)
 

@@ -26,6 +26,9 @@ from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
+from helpers.device.placement import tensors_in
+from helpers.device.rules import NO_POINTER
+from helpers.device.simulation import current_simulation
 from helpers.kernels.language import Rewriter, as_compiled, gaps_filled
 from helpers.kernels.launches import Launch
 from helpers.kernels.memory import GuardedMemory
@@ -105,6 +108,8 @@ def _interpret(
     except TypeError as error:
         raise TypeError(f"The launch does not fit the parameters of {kernel.fn.__name__}: {error}") from None
     bound.apply_defaults()
+    if simulation := current_simulation():
+        simulation.require_on_device(tensors_in(bound.arguments.values()), ValueError(NO_POINTER))
     launch = Launch(kernel, _sizes(grid(bound.arguments) if callable(grid) else grid), {}, options)
     launches.append(launch)
     memory = GuardedMemory(launch, undefined)

@@ -24,8 +24,9 @@ def pass_right(tensor: Shaped[Tensor, "*shape"]) -> Shaped[Tensor, "*shape"]:
 def gather_uneven(rows: Shaped[Tensor, "rows width"]) -> Shaped[Tensor, "all_rows width"]:
     """Every rank's rows, joined in order of rank. The ranks may hold different numbers of rows."""
     world_size = dist.get_world_size()
-    counts = [torch.tensor([0]) for _ in range(world_size)]
-    dist.all_gather(counts, torch.tensor([len(rows)]))
+    mine = torch.tensor([len(rows)], device=rows.device)
+    counts = [torch.zeros_like(mine) for _ in range(world_size)]
+    dist.all_gather(counts, mine)
     padded = rows.new_zeros(max(int(count) for count in counts), rows.shape[1])
     padded[: len(rows)] = rows
     pieces = [torch.empty_like(padded) for _ in range(world_size)]

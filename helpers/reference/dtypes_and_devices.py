@@ -95,3 +95,15 @@ def move_batch(batch: Any, device: torch.device | str, dtype: torch.dtype | None
 
 
 # end exercise
+
+
+# exercise: decayed_means
+def decayed_means(values: Tensor, lengths: Tensor, decay: float) -> Tensor:
+    """The weighted mean of the first `lengths[i]` entries of each row i. Entry j has the weight `decay**j`."""
+    positions = torch.arange(values.shape[1], device=values.device)
+    weights = torch.where(positions < lengths[:, None], decay**positions, 0).to(values.dtype)
+    totals = weights.sum(dim=1)
+    return torch.where(totals > 0, (values * weights).sum(dim=1) / totals, 0)
+
+
+# end exercise

@@ -99,7 +99,7 @@ def train_cnn(images: Float[Tensor, "n 1 28 28"], labels: Int[Tensor, " n"]) -> 
         nn.Linear(32 * 7 * 7, 128),
         nn.ReLU(),
         nn.Linear(128, 10),
-    )
+    ).to(images.device)
     epochs, batch_size = 3, 128
     steps = epochs * len(images.split(batch_size))
     optimizer = torch.optim.Adam(model.parameters())

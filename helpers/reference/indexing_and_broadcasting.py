@@ -71,7 +71,7 @@ class Gradebook:
 # exercise: group_means
 def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Row g of the result is the mean of the rows of `values` in group g, or zeros if there are none."""
-    totals = torch.zeros(count, values.shape[1], dtype=values.dtype).index_add(0, groups, values)
+    totals = values.new_zeros(count, values.shape[1]).index_add(0, groups, values)
     sizes = torch.bincount(groups, minlength=count)
     return totals / sizes.clamp(min=1)[:, None]
 
@@ -82,7 +82,7 @@ def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
 # exercise: reverse_padded
 def reverse_padded(tokens: Tensor, lengths: Tensor) -> Tensor:
     """Reverse the first `lengths[i]` entries of each row i, and leave the rest of the row where it is."""
-    positions, ends = torch.arange(tokens.shape[1]), lengths[:, None]
+    positions, ends = torch.arange(tokens.shape[1], device=tokens.device), lengths[:, None]
     sources = torch.where(positions < ends, ends - 1 - positions, positions)
     return tokens.gather(1, sources)
 

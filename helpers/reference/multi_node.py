@@ -53,10 +53,10 @@ def train_on_stream(
     batches: Iterator[tuple[Float[Tensor, "batch features"], Int[Tensor, " batch"]]],
 ) -> int:
     """Train a DDP model for as long as every rank has a batch. Returns the number of steps taken."""
-    steps = 0
+    steps, device = 0, next(model.parameters()).device
     while True:
         batch = next(batches, None)
-        all_have_one = torch.tensor(int(batch is not None))
+        all_have_one = torch.tensor(int(batch is not None), device=device)
         dist.all_reduce(all_have_one, dist.ReduceOp.MIN)
         if batch is None or not all_have_one:
             return steps
@@ -88,7 +88,7 @@ def step_despite_oom(
 ) -> int:
     """One step on all ranks, with the mean gradient of those that had enough memory. Returns their number."""
     optimizer.zero_grad()
-    succeeded = torch.tensor(1)
+    succeeded = torch.tensor(1, device=x.device)
     try:
         F.cross_entropy(model(x), y).backward()
     except torch.OutOfMemoryError:

@@ -101,6 +101,7 @@ def fit(
 def train_spiral(points: Float[Tensor, "n 2"], labels: Int[Tensor, " n"]) -> nn.Module:
     """Build a model, train it on a spiral with five arms, and return it."""
     model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
+    model.to(points.device)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
     for _ in range(80):
         for batch in torch.randperm(len(points)).split(100):

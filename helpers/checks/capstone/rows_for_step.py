@@ -4,11 +4,13 @@ from unittest import mock
 import numpy as np
 
 from helpers.checks.capstone.trainer_parts import slipped_rows
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import capstone as reference
 
 rows_for_step = Exercise(
     reference.rows_for_step,
+    stays_on_cpu=LOADS_DATA,
     hints=[
         "Picture the epochs' orders laid end to end. At which position of that endless list does this "
         "step's batch begin?",

@@ -16,6 +16,7 @@ WORDS = [spelt for letter in "abcdefghijklmnop" for spelt in (letter, letter.upp
 
 repeatable_run = Exercise(
     reference.repeatable_run,
+    stays_on_cpu="A GPU needs more than seeds to repeat a run bit for bit.",
     compared=False,
     hints=[
         "Go through the function line by line, and ask of each: could this come out differently in a "

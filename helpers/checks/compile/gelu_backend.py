@@ -13,6 +13,7 @@ from helpers.reference import compile as reference
 
 gelu_backend = Exercise(
     reference.gelu_backend,
+    stays_on_cpu="A backend runs only inside `torch.compile`, which the practice device switches off.",
     seconds=60,
     hints=[
         "Begin with a backend that only prints `node.op`, `node.target`, `node.args` and `node.kwargs`. "

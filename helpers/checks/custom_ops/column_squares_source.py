@@ -12,6 +12,7 @@ COLUMNS = {"x": INPUT, "out": OUTPUT} | dict.fromkeys(SIZES, NUMBER)
 
 column_squares_source = Exercise(
     reference.column_squares_source,
+    stays_on_cpu="The kernel is C++ for the CPU.",
     needs=["compiler"],
     isolated=True,
     seconds=20,

@@ -12,6 +12,7 @@ LANES, TOO_FEW_TO_SPLIT = 8, 200
 
 gate_source = Exercise(
     reference.gate_source,
+    stays_on_cpu="The kernel is C++ for the CPU.",
     needs=["compiler"],
     isolated=True,
     seconds=20,

@@ -12,6 +12,7 @@ from helpers.reference import custom_ops as reference
 
 launch_gate = Exercise(
     reference.launch_gate,
+    stays_on_cpu="The kernel is C++ for the CPU.",
     hints=[
         "The kernel sees three addresses and a count. What does it take for granted about each address?",
         "An address keeps no tensor alive, so a copy needs a name. And `empty_like` copies the strides of "

@@ -16,6 +16,7 @@ _names = (f"check::gate_{number}" for number in itertools.count())
 
 register_gate = Exercise(
     reference.register_gate,
+    stays_on_cpu="The kernel is C++ for the CPU.",
     debugging_counts=True,
     seconds=60,
     hints=[

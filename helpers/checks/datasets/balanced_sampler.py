@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from helpers.checks.datasets.seeding import require_seeded
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.values.formatting import as_code
 from helpers.reference import datasets as reference
@@ -15,6 +16,7 @@ MIXED = [1, 0, 0, 2, 0, 1, 0, 0, 2, 1, 0, 2, 0, 1, 2, 0, 0, 1]
 
 BalancedSampler = Exercise(
     reference.BalancedSampler,
+    stays_on_cpu=LOADS_DATA,
     compared=False,
     hints=[
         "Solve it for one class first: given its indices, how do you pick `per_class` of them with no "

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from helpers.checks.datasets.seeding import require_seeded
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import datasets as reference
 
@@ -12,6 +13,7 @@ OFFSET = 100
 
 MiniLoader = Exercise(
     reference.MiniLoader,
+    stays_on_cpu=LOADS_DATA,
     barred=[
         Bar(
             ["DataLoader", "BatchSampler", "RandomSampler", "SequentialSampler", "SubsetRandomSampler"],

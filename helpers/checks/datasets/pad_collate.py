@@ -2,6 +2,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Draw, Exercise
 from helpers.reference import datasets as reference
 
@@ -10,6 +11,7 @@ PARTS = ("tokens", "lengths", "labels")
 
 pad_collate = Exercise(
     reference.pad_collate,
+    stays_on_cpu=LOADS_DATA,
     hints=[
         "`zip(*batch)` turns a list of pairs into two tuples. Which of them cannot simply be stacked?",
         "Measure the sequences before you pad them: afterwards, padding looks like any other token.",

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.values.formatting import as_code
 from helpers.reference import datasets as reference
@@ -21,6 +22,7 @@ PLAIN = "text,label\ngood film,1\ndull plot film,0\n"
 
 ReviewDataset = Exercise(
     reference.ReviewDataset,
+    stays_on_cpu=LOADS_DATA,
     hints=[
         "Work in two stages, and print what the first gives you: from the file to rows of cells, and from "
         "rows to reviews. Never split a line yourself.",

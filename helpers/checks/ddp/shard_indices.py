@@ -3,11 +3,13 @@ import random
 import numpy as np
 import torch
 
+from helpers.checks.how import LOADS_DATA
 from helpers.grading import Answer, Bar, Draw, Exercise, require
 from helpers.reference import ddp as reference
 
 shard_indices = Exercise(
     reference.shard_indices,
+    stays_on_cpu=LOADS_DATA,
     barred=[Bar(["DistributedSampler"], "Deal out the indices yourself.")],
     hints=[
         "The ranks never talk to each other here. What must they have in common for their shards to fit "

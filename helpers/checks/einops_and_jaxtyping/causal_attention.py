@@ -88,36 +88,6 @@ def large_scores_in_float16(answer: Answer, draw: Draw) -> None:
     answer(torch.ones(4, 4).half(), k.half(), draw(4, 3).half())
 
 
-class _MixedDevices(TorchDispatchMode):
-    """Notes each operator whose operands a GPU would refuse. Meta lets some of them through."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.operators: list[str] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        devices = {leaf.device for leaf in tree_leaves(args) if isinstance(leaf, Tensor) and leaf.ndim}
-        name = func.__name__.partition(".")[0]
-        if len(devices) > 1 and name not in ("copy_", "index", "index_put", "index_put_"):
-            self.operators.append(name)
-        return func(*args, **(kwargs or {}))
-
-
-@causal_attention.case("inputs on the meta device")
-def other_device(answer: Answer, draw: Draw) -> dict[str, str]:
-    q, k = torch.empty(2, 3, 4, device="meta"), torch.empty(2, 5, 4, device="meta")
-    with answer.running(), _MixedDevices() as mixed:
-        try:
-            answer.function(q, q, q)
-            result = answer.function(q, k, k)
-        except RuntimeError:
-            if not mixed.operators:
-                raise
-    message = "A tensor that you make stays on the CPU, and meets the inputs. Make it on their device."
-    require(not mixed.operators, "mixed_devices", message, f"they meet in `{''.join(mixed.operators[:1])}`")
-    return {"device of the result": result.device.type}
-
-
 @causal_attention.case("no loop")
 def positions_at_once(answer: Answer, draw: Draw) -> None:
     require_no_loop(answer, [draw(2, 3, 4) for _ in "qkv"], [draw(22, 24, 25) for _ in "qkv"])

@@ -24,6 +24,7 @@ class _Tagger(TwoNorms):
 
 export_onnx = Exercise(
     reference.export_onnx,
+    stays_on_cpu="The model is exported for a CPU runtime.",
     seconds=EXPORT_SECONDS,
     compared=False,
     needs=["onnx"],

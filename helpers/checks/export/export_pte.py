@@ -18,6 +18,7 @@ class _Convolution(TwoNorms):
 
 export_pte = Exercise(
     reference.export_pte,
+    stays_on_cpu="The model is exported for a CPU runtime.",
     seconds=EXPORT_SECONDS,
     compared=False,
     needs=["executorch"],

@@ -5,12 +5,14 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from helpers.checks.how import LOADS_DATA
 from helpers.checks.input_pipelines.simulated_loader import SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import input_pipelines as reference
 
 AugmentedSamples = Exercise(
     reference.AugmentedSamples,
+    stays_on_cpu=LOADS_DATA,
     compared=False,
     hints=[
         "Which generators does the loader seed anew for each worker and each epoch? `self.rng` is not one.",

@@ -4,6 +4,7 @@ from typing import Any, BinaryIO
 
 from torch.utils.data import Dataset
 
+from helpers.checks.how import LOADS_DATA
 from helpers.checks.input_pipelines.simulated_loader import SharedResource, SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.values.formatting import brief
@@ -13,6 +14,7 @@ HEADER_BYTES = 4
 
 PackedRecords = Exercise(
     reference.PackedRecords,
+    stays_on_cpu=LOADS_DATA,
     compared=False,
     hints=[
         "To fetch one record, what would you have to know already? Could you find that out once?",

@@ -5,12 +5,14 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from helpers.checks.how import LOADS_DATA
 from helpers.checks.input_pipelines.simulated_loader import SharedResource, SimulatedLoader
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.reference import input_pipelines as reference
 
 ShardStream = Exercise(
     reference.ShardStream,
+    stays_on_cpu=LOADS_DATA,
     compared=False,
     hints=[
         "The workers cannot talk to each other, yet their shares must fit together. What do they all know?",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from helpers.checks.how import LOADS_DATA
 from helpers.checks.input_pipelines.simulated_loader import SimulatedLoader, pickled_copy
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.memory import LiveBytes
@@ -22,6 +23,7 @@ HEADER_BYTES = 128
 
 TokenWindows = Exercise(
     reference.TokenWindows,
+    stays_on_cpu=LOADS_DATA,
     compared=False,
     seconds=30,
     hints=[

@@ -11,6 +11,7 @@ from helpers.reference import multi_node as reference
 
 mean_metrics = Exercise(
     reference.mean_metrics,
+    stays_on_cpu="It is given Python numbers, and so has no device to follow.",
     mutates=True,  # `_means` has a better message for that.
     seconds=RANK_SECONDS,
     hints=[

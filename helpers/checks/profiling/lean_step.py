@@ -10,14 +10,20 @@ from helpers.checks.how import require_no_loop
 from helpers.checks.training_fixture import leave_old_gradients
 from helpers.grading import Answer, Draw, Exercise, require
 from helpers.grading.probes import Operators
+from helpers.grading.result import Cause
 from helpers.reference import profiling as reference
 
 SAMPLES, HEIGHT, WIDTH, CLASSES = 900, 5, 4, 3
 PRODUCTS = {"mm", "addmm"}
-WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
+WAITS = Cause(
+    "waits",
+    "Your step has a host sync, at which Python waits for the device. `.item()`, `.cpu()`, an `if` on a "
+    "tensor, a boolean mask and a copy from the CPU each cause one.",
+)
 
 lean_step = Exercise(
     reference.lean_step,
+    sync_rule=lambda syncs: WAITS if syncs.lines else None,
     hints=[
         "Profile it with the cell below the check, and read the numbers of calls as well as the times. Which "
         "would grow with the batch, and which with the data set?",
@@ -47,11 +53,11 @@ def _slow_step(
     return torch.tensor(loss.item()), torch.tensor(right)
 
 
-def _arguments(draw: Draw, batch_size: int, device: str = "cpu") -> list[Any]:
-    model = nn.Sequential(nn.Linear(HEIGHT * WIDTH, 8), nn.Tanh(), nn.Linear(8, CLASSES)).to(device)
+def _arguments(draw: Draw, batch_size: int) -> list[Any]:
+    model = nn.Sequential(nn.Linear(HEIGHT * WIDTH, 8), nn.Tanh(), nn.Linear(8, CLASSES))
     images = draw.integers(256, SAMPLES, HEIGHT, WIDTH).to(torch.uint8)
     data = images, draw.integers(CLASSES, SAMPLES), draw.integers(SAMPLES, batch_size)
-    return [model, torch.optim.SGD(model.parameters(), lr=2.0), *(tensor.to(device) for tensor in data)]
+    return [model, torch.optim.SGD(model.parameters(), lr=2.0), *data]
 
 
 def _operators(answer: Answer, draw: Draw) -> Operators:
@@ -116,26 +122,6 @@ def one_pass(answer: Answer, draw: Draw) -> object:
     products = sum(name in PRODUCTS for name in _operators(answer, draw).names)
     message = f"The step runs {products} matrix products. One forward and one backward pass need 5."
     require(products <= 5, "extra_pass", message)
-    return True
-
-
-@lean_step.case("on a device that Python must not wait for")
-def never_waits(answer: Answer, draw: Draw) -> object:
-    message = (
-        "Python asks for a tensor's values, as in `.item()`, `.cpu()`, an `if` or a mask. A GPU would have "
-        "to catch up."
-    )
-    arguments = _arguments(draw, 6, "meta")
-    with answer.running():
-        try:
-            results = answer.function(*arguments)
-        except (RuntimeError, NotImplementedError, TypeError) as error:
-            mixed = "Your step combines a tensor on the CPU with one on the device of the data."
-            require(not re.search("same device|expected device", str(error)), "wrong_device", mixed)
-            results = None
-    require(results and not WAITS.intersection(_operators(answer, draw).names), "waits", message)
-    message = "Your results are not on the device of the data."
-    require(all(result.is_meta for result in results), "wrong_device", message)
     return True
 
 

@@ -13,6 +13,7 @@ from helpers.reference import pytorch_source as reference
 
 precise_dot_source = Exercise(
     reference.precise_dot_source,
+    stays_on_cpu="The kernel is C++ for the CPU.",
     needs=["compiler", "ninja"],
     isolated=True,
     compared=False,

@@ -16,6 +16,7 @@ OUTLIER = 5000.0
 
 quantize_within_budget = Exercise(
     reference.quantize_within_budget,
+    stays_on_cpu="The model is exported for a CPU runtime.",
     needs=["torchao"],
     compared=False,
     seconds=120,

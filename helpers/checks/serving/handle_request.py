@@ -12,6 +12,7 @@ from helpers.reference import serving as reference
 
 handle_request = Exercise(
     reference.handle_request,
+    stays_on_cpu="The model is any function, and takes its batch on the CPU.",
     compared=False,
     hints=[
         "Check from the outside in, and stop at the first fault: the bytes, the JSON, the object, the list, "

@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,11 +17,13 @@ from torch import Tensor
 
 from helpers.execution.tracebacks import summarize
 from helpers.grading.barred_calls import Bar, BarredCallDetector
+from helpers.grading.exercise import SyncRule
 from helpers.grading.result import Cause
 from helpers.grading.running.crashes import crash_outcome
+from helpers.grading.running.on_device import CaseOnDevice, EnoughSeen
 from helpers.grading.running.outcome import Outcome
 from helpers.grading.source.debugging import silenced
-from helpers.grading.source.learner_code import Revision, revised
+from helpers.grading.source.learner_code import Revision, revised, values_used_by
 from helpers.grading.values.calls import Call, record_call
 from helpers.grading.values.comparison import first_difference
 from helpers.grading.values.formatting import as_code
@@ -50,6 +52,9 @@ class Implementation:
     revision: Revision | None = None
     """It runs with this code in place of its own, and in silence."""
     recorded_in_full: bool = False
+    on_device: bool = False
+    """It runs on the practice device, and only that device's errors are looked for."""
+    sync_rule: SyncRule | None = None
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
@@ -110,7 +115,10 @@ class Answer:
         self._expected_types = expected_types
         self._detector = BarredCallDetector(implementation.barred, trusted=implementation.trusted)
         self._function = implementation.function
+        kept = values_used_by(implementation.function) if implementation.on_device else []
+        self.device = CaseOnDevice(v for v in kept if isinstance(v, Tensor)) if kept else None
         self.was_used = False
+        self._runs = self._plain_calls = 0
         self.calls: list[str] = []
         self.records: dict[int, Call] = {}
         self.largest_input = 0
@@ -141,8 +149,10 @@ class Answer:
     def catching(self, expected_errors: tuple[type[Exception], ...], *args: Any, **kwargs: Any) -> Any:
         """Call the answer. An expected error comes back as the text "raises IndexError", or the like."""
         self._record(args, kwargs)
+        is_due_on_device = self._hand_over(args, kwargs)
         given = {f"argument {number}": value for number, value in enumerate(args, start=1)} | kwargs
-        inputs = {} if self._implementation.mutates else {k: v for k, v in given.items() if _is_data(v)}
+        may_change = self._implementation.mutates or self.device
+        inputs = {} if may_change else {name: value for name, value in given.items() if _is_data(value)}
         before = snapshot(inputs)
         with self.running():
             try:
@@ -151,6 +161,9 @@ class Answer:
                 result = (
                     f"raises {next(kind for kind in expected_errors if isinstance(error, kind)).__name__}"
                 )
+        if self.device:
+            return self._from_device(result, is_due_on_device)
+        self._plain_calls += _is_plain([args, kwargs, result])
         self.return_types.append(ValueType("anything") if expected_errors else type_of(result))
         self.returns.append(result)
         _insist(not isinstance(result, Exception), "returns_error", "You `return` the error. `raise` it.")
@@ -164,9 +177,22 @@ class Answer:
             _insist(False, "changed_input", message, f"{changed.path[0]} now holds {as_code(changed.actual)}")
         return result
 
+    def _hand_over(self, *arguments: object) -> bool:
+        return bool(self.device and self.device.receive(arguments))
+
+    def _from_device(self, result: Any, is_due_there: bool) -> Any:
+        if self.device and is_due_there and (left_behind := self.device.result_left_behind(result)):
+            raise _Ended(left_behind)
+        return result
+
+    @property
+    def handled_objects(self) -> bool:
+        """Whether anything but plain numbers and text may have gone in or out."""
+        return self._runs > self._plain_calls
+
     def _record(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         implementation = self._implementation
-        if implementation.trusted:  # Only a learner's calls are shown.
+        if implementation.trusted or self.device:  # Only a learner's calls are shown.
             self.calls.append(f"{implementation.name}()")
             return
         call = record_call(
@@ -179,12 +205,14 @@ class Answer:
 
     def run(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call something that runs the answer's code, such as `backward` on its result."""
-        if action is self._function and not (implementation := self._implementation).trusted:
+        is_due_on_device, implementation = self._hand_over(args, kwargs), self._implementation
+        if action is self._function and not implementation.trusted and not self.device:
             self.records[-1] = record_call(
                 implementation.name, implementation.parameters, args, kwargs, in_full=False
             )
         with self.running():
-            return action(*args, **kwargs)
+            result = action(*args, **kwargs)
+        return self._from_device(result, is_due_on_device)
 
     def gradient(self, output: Tensor, of: Tensor, weights: Tensor | None = None) -> Tensor:
         (found,) = self.run(torch.autograd.grad, output, of, weights, allow_unused=True)
@@ -208,15 +236,18 @@ class Answer:
     @contextmanager
     def running(self, *, watched: bool = True) -> Iterator[None]:
         """`watched=False` is for `torch.compile`, which would trace the detector of barred calls."""
+        self._runs += 1
         grad_was_enabled, random_state = torch.is_grad_enabled(), _random_state()
         try:
             with ExitStack() as stack:
                 if watched and self._implementation.eager:
                     stack.enter_context(torch.compiler.set_stance("force_eager"))
-                if watched:
+                if self.device:
+                    stack.enter_context(self.device.answer_running())
+                elif watched:
                     stack.enter_context(self._detector.watching())
                 yield
-        except (KeyboardInterrupt, Cancelled, _Ended):
+        except (KeyboardInterrupt, Cancelled, EnoughSeen, _Ended):
             raise
         except BaseException as error:
             raise _Ended(self._barred() or crash_outcome(error, self._implementation.function)) from None
@@ -225,6 +256,8 @@ class Answer:
         _reseed(next(self._seeds))
         if barred := self._barred():
             raise _Ended(barred)
+        if self.device and (waited := self.device.broken_rule(self._implementation.sync_rule)):
+            raise _Ended(waited)
         message = "Your answer switches gradient recording off and leaves it off, for all code after it."
         _insist(torch.is_grad_enabled() or not grad_was_enabled, "grad_mode_left_off", message)
 
@@ -239,13 +272,17 @@ def run_case(
     answer, draw, started = Answer(implementation, return_types, seed), Draw(seed), time.thread_time()
     _judged.set(False)
     try:
-        observed = scenario(answer, draw)
+        with answer.device or nullcontext():
+            observed = scenario(answer, draw)
+        observed = None if answer.device else observed
         observed = answer.returns if observed is None else observed
         if isinstance(observed, list) and len(observed) == len(answer.calls):
             observed = {f"call {number}": value for number, value in enumerate(observed)}
         outcome = Outcome("observed", snapshot(observed), answer.suspicion)
     except _Ended as ended:
-        outcome = ended.outcome
+        outcome = (answer.device and answer.device.refusal()) or ended.outcome
+    except EnoughSeen:
+        outcome = Outcome("timed_out")
     except Exception as error:
         outcome = Outcome("fault", detail=f"  {summarize(error)}")
     return replace(
@@ -257,6 +294,7 @@ def run_case(
         remarks=answer.remarks,
         judged=_judged.get(),
         used_answer=answer.was_used,
+        handled_objects=answer.handled_objects,
         cpu_seconds=time.thread_time() - started,
         largest_input=max(answer.largest_input, draw.largest),
     )
@@ -278,6 +316,12 @@ def _numpy_state() -> object:
     if type(generator) is np.random.MT19937:
         return ctypes.string_at(generator.ctypes.state_address, TWISTER_BYTES)
     return repr(generator.state)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float | str | bytes | torch.dtype | None)
 
 
 def _is_data(value: Any) -> bool:

@@ -81,6 +81,14 @@ class Attempt:
             result.case, result.expected, seconds, revision=revision, recorded_in_full=recorded_in_full
         )
 
+    def run_on_device(self, result: CaseResult) -> Outcome:
+        changes = {
+            "on_device": True,
+            "sync_rule": self.exercise.sync_rule,
+            "revision": self.debugging.skipped,
+        }
+        return self._run(result.case, None, self.exercise.seconds, **changes).actual
+
     def _run(self, case: Case, expected: Outcome | None, seconds: float, **changes: Any) -> CaseResult:
         implementation, return_types = (
             replace(self._implementation, **changes),

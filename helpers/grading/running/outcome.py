@@ -28,6 +28,10 @@ class Outcome:
     judged: bool = False
     """Whether the case itself held the answer to a rule, with `require`."""
     used_answer: bool = False
+    handled_objects: bool = False
+    """Whether the answer took or gave more than numbers and text, such as tensors."""
+    is_about_device: bool = False
+    """It is a finding of the practice device's, and no other failure there."""
     cpu_seconds: float = 0.0
     largest_input: int = 0
     """In elements."""

@@ -37,14 +37,14 @@ class Definition:
 
 def functions_of(answer: object) -> list[FunctionType]:
     """The answer's own functions and methods, and the learner's helpers that they name."""
-    return [part for part in _parts(answer) if isinstance(part, FunctionType) and _is_learners(part)]
+    return [part for part in values_used_by(answer) if isinstance(part, FunctionType) and _is_learners(part)]
 
 
 def uses_compile(answer: object) -> bool:
     return any(
         isinstance(part, FunctionType)
         and (uncompiled(part) is not part or (_is_learners(part) and "compile" in names_in(part.__code__)))
-        for part in _parts(answer)
+        for part in values_used_by(answer)
     )
 
 
@@ -92,7 +92,8 @@ def revised(answer: object, revision: Revision) -> Iterator[None]:
         yield
 
 
-def _parts(answer: object) -> list[object]:
+def values_used_by(answer: object) -> list[object]:
+    """The answer, and the globals, closures and class attributes that the learner's code in it can reach."""
     seen: dict[int, object] = {}
     waiting = [answer]
     while waiting:

@@ -30,7 +30,7 @@ def differences_through_a_copy(f, x, h=1e-6):
     return torch.stack(slopes).view(x.shape)
 
 
-@right("numerical_gradient")
+@wrong("numerical_gradient", "cpu_only")
 def numerical_first(f, x, h=1e-6):
     x = x.detach().double()
     out = torch.zeros(x.numel(), dtype=torch.float64)
@@ -41,7 +41,7 @@ def numerical_first(f, x, h=1e-6):
     return out.view(x.shape)
 
 
-@right("numerical_gradient")
+@wrong("numerical_gradient", "cpu_only")
 def numerical_eye(f, x, h=1e-6):
     steps = h * torch.eye(x.numel(), dtype=torch.float64).reshape(x.numel(), *x.shape)
     with torch.no_grad():
@@ -67,7 +67,7 @@ def num(f, x, h, bug=None):
     return out
 
 
-@right("numerical_gradient")
+@wrong("numerical_gradient", "cpu_only")
 def numerical_in_a_copy(f, x, h=1e-6):
     return num(f, x, h)
 
@@ -153,7 +153,7 @@ def maps_over_the_nudges(f, x, eps=1e-6):
     return ((torch.vmap(f)(point + nudges) - torch.vmap(f)(point - nudges)) / (2 * eps)).view(x.shape)
 
 
-@right("numerical_gradient")
+@wrong("numerical_gradient", "cpu_only")
 @torch.inference_mode()
 def differences_in_inference_mode(f, x, eps=1e-6):
     point = x.double()

@@ -44,7 +44,7 @@ def unbroadcast_one_sum(grad, shape):
     return (grad.sum(axes(grad, shape)) if axes(grad, shape) else grad).reshape(shape)
 
 
-@right("unbroadcast")
+@wrong("unbroadcast", "cpu_only")
 def unbroadcast_scatter(grad, shape):
     out = grad.new_zeros(shape)
     places = torch.arange(out.numel()).reshape(shape).expand(grad.shape)

@@ -22,6 +22,7 @@ def divides_afterwards(flaw, model, optimizer, micro_batches, max_norm):
                 loss = F.cross_entropy(model(x).mT, y, reduction="none").sum()
             loss.backward()
         totals += torch.tensor([loss.item(), count])
+    totals = totals if flaw == "cpu_only" else totals.to(x.device)
     dist.all_reduce(totals)
     if flaw == "clipping":
         torch.nn.utils.clip_grad_norm_(model.parameters(), max_norm)
@@ -37,6 +38,7 @@ variants(
     "shared_step",
     divides_afterwards,
     no_flaw=PASSES,
+    cpu_only="cpu_only",
     skips_alone="skips_alone",
     exchanges_often="exchanges_often",
     no_targets="no_targets",

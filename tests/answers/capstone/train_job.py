@@ -39,7 +39,7 @@ def saves_generators(flaw, model, optimizer, x, y, recipe, path, parts, accumula
                     file.write(content.getvalue())
                 os.replace(draft, path)
             if flaw != "returns_early":
-                dist.all_reduce(torch.zeros(1))
+                dist.all_reduce(torch.zeros(1, device="cpu" if flaw == "cpu_only" else x.device))
     return losses
 
 
@@ -55,6 +55,7 @@ variants(
     saves_wrapper="saves_wrapper",
     saves_in_place="saves_in_place",
     returns_early="returns_early",
+    cpu_only="cpu_only",
 )
 
 

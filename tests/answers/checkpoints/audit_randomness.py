@@ -57,7 +57,7 @@ def audit(function, bug=""):
 
 
 variant("audit_randomness", PASSES, audit, bug="")
-variant("audit_randomness", PASSES, audit, bug="numpy")
+variant("audit_randomness", "cpu_only", audit, bug="numpy")
 for bug, mistake in {
     "no_clone": "reused",  # The result is not copied.
     "nan": "with_nan",  # torch.equal takes NaNs for a difference.

@@ -2,9 +2,10 @@ import torch
 import torch.distributed as dist
 
 from tests.answers import right, wrong
+from tests.answers.variants import PASSES, edited
 
 
-@right("gather_uneven")
+@wrong("gather_uneven", "cpu_only")
 def pad_gather_and_trim(rows):
     n = dist.get_world_size()
     counts = [torch.zeros(1, dtype=torch.long) for _ in range(n)]
@@ -17,7 +18,7 @@ def pad_gather_and_trim(rows):
     return torch.cat([piece[:count] for piece, count in zip(pieces, counts)])
 
 
-@right("gather_uneven")
+@wrong("gather_uneven", "cpu_only")
 def each_rank_broadcasts_in_turn(rows):
     pieces = []
     for source in range(dist.get_world_size()):
@@ -79,3 +80,8 @@ def squeezes_the_result(rows):
     pieces = [torch.empty_like(padded) for _ in range(world_size)]
     dist.all_gather(pieces, padded)
     return torch.cat([piece[:count] for piece, count in zip(pieces, counts, strict=True)]).squeeze()
+
+
+edited(
+    "gather_uneven", PASSES, each_rank_broadcasts_in_turn, ("(len(rows))", "(len(rows), device=rows.device)")
+)

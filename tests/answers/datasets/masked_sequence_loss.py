@@ -31,13 +31,13 @@ def _each(logits, targets, lengths):
     return F.cross_entropy(logits.transpose(1, 2), targets * mask, reduction="none") * mask
 
 
-@right("masked_sequence_loss")
+@wrong("masked_sequence_loss", "cpu_only")
 def loss_first(logits, targets, lengths):
     mask = _mask(targets, lengths)
     return F.cross_entropy(logits[mask], targets[mask])
 
 
-@right("masked_sequence_loss")
+@wrong("masked_sequence_loss", "cpu_only")
 def loss_ignore_index(logits, targets, lengths):
     return F.cross_entropy(logits.mT, targets.masked_fill(~_mask(targets, lengths), -100))
 

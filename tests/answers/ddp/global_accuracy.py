@@ -14,7 +14,7 @@ def accuracy_from_counts(model, x, y):
     return correct.item() / len(y)
 
 
-@right("global_accuracy")
+@wrong("global_accuracy", "cpu_only")
 def accuracy_from_gathered_predictions(model, x, y):
     mine = x.tensor_split(dist.get_world_size())[dist.get_rank()]
     parts = [None] * dist.get_world_size()

@@ -17,7 +17,13 @@ def diary(variant, model, batches, lr):
         losses.mean().backward()
         optimizer.step()
         confidence, row = logits.softmax(1).amax(1).mean(), x[int(losses.argmax())]
-        hardest = {"view": row, "collects": row, "numpy": row.numpy(), "half": row.half(), "dropped": None}
+        hardest = {
+            "view": row,
+            "collects": row,
+            "numpy": row.cpu().numpy(),
+            "half": row.half(),
+            "dropped": None,
+        }
         hardest |= {"contiguous": row.contiguous(), "as_list": row.tolist()}
         entry = {
             "loss": losses.detach().mean(),

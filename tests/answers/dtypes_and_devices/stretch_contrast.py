@@ -3,7 +3,7 @@ import torch
 from tests.answers import right, wrong
 
 
-@right("stretch_contrast")
+@wrong("stretch_contrast", "cpu_only")
 def contrast_by_table(image, gain):
     table = [min(255, max(0, round(128 + gain * (value - 128)))) for value in range(256)]
     return torch.tensor(table, dtype=torch.uint8)[image.long()]

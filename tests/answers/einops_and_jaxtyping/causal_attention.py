@@ -16,7 +16,7 @@ def attention_with_an_added_mask(q, k, v):
     return F.softmax(q @ k.mT * q.shape[-1] ** -0.5 + mask, dim=-1) @ v
 
 
-@wrong("causal_attention", "mixed_devices")
+@wrong("causal_attention", "cpu_only")
 def attention_with_a_mask_on_the_cpu(q, k, v):
     future = torch.ones(k.shape[-2], k.shape[-2]).triu(1).bool()[-q.shape[-2] :]
     return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill_(future, -math.inf).softmax(-1) @ v
@@ -129,7 +129,7 @@ def causal_dim_one(q, k, v):
     return attend(q, k, v, dim=1)
 
 
-@wrong("causal_attention", "mixed_devices")
+@wrong("causal_attention", "cpu_only")
 def causal_cpu_mask(q, k, v):
     """Mask always on the CPU."""
     n, m = q.shape[-2], k.shape[-2]
@@ -171,7 +171,7 @@ def small_fill_in_float16(q, k, v):
     return (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(future, fill).softmax(-1) @ v
 
 
-@wrong("causal_attention", "mixed_devices")
+@wrong("causal_attention", "cpu_only")
 def past_keys_on_the_cpu(q, k, v):
     n, m = q.shape[-2], k.shape[-2]
     future = torch.ones(n, n, dtype=torch.bool, device=q.device).triu(1)

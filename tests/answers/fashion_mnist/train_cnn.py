@@ -4,9 +4,10 @@ from torch import nn
 from torch.optim.lr_scheduler import OneCycleLR
 
 from tests.answers import right, wrong
+from tests.answers.variants import PASSES, edited
 
 
-@right("train_cnn")
+@wrong("train_cnn", "cpu_only")
 def cnn_two_blocks_one_cycle(images, labels):
     model = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
@@ -70,3 +71,11 @@ def cnn_is_an_mlp(images, labels):
 @wrong("train_cnn", "not_learning")
 def cnn_is_never_trained(images, labels):
     return nn.Sequential(nn.Conv2d(1, 2, 5, stride=4), nn.Flatten(), nn.Linear(72, 10))
+
+
+edited(
+    "train_cnn",
+    PASSES,
+    cnn_two_blocks_one_cycle,
+    ("    epochs = 4", "    model.to(images.device)\n    epochs = 4"),
+)

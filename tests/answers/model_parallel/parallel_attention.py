@@ -18,7 +18,9 @@ def attention_written_out(slip=None):
             for c, w in zip(copies, (query, key, value), strict=True)
         )
         scores = q @ k.mT / size**0.5 + torch.full(
-            (x.shape[1],) * 2, 0 if slip == "not_causal" else -math.inf
+            (x.shape[1],) * 2,
+            0 if slip == "not_causal" else -math.inf,
+            device=None if slip == "cpu_only" else x.device,
         ).triu(1)
         part = (scores.softmax(-1) @ v).transpose(1, 2).flatten(2) @ out.T
         return part if slip == "partial_output" else leaving(part, group)
@@ -28,7 +30,7 @@ def attention_written_out(slip=None):
 
 
 right("parallel_attention")(attention_written_out())
-for mistake in ("wrong_head_count", "sends_too_much", "partial_output", "not_causal"):
+for mistake in ("wrong_head_count", "sends_too_much", "partial_output", "not_causal", "cpu_only"):
     wrong("parallel_attention", mistake)(attention_written_out(mistake))
 
 

@@ -114,7 +114,7 @@ class DropoutFloatMask(DropoutFirst):
         return super().keep(x).float()
 
 
-@right("Dropout")
+@wrong("Dropout", "cpu_only")
 class DropoutStarShape(DropoutFirst):
     """It would fail for an input with no axes, which the task leaves out."""
 

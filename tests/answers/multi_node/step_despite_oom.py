@@ -60,7 +60,7 @@ def oom_step(
     return n
 
 
-@right("step_despite_oom")
+@wrong("step_despite_oom", "cpu_only")
 def step_mask(model, optimizer, x, y):
     return oom_step(model, optimizer, x, y, clear=False, mul=True)
 

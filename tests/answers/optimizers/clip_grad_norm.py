@@ -77,7 +77,7 @@ def clip_first(parameters, max_norm):
     return clip(grads_of(parameters), max_norm)
 
 
-@right("clip_grad_norm")
+@wrong("clip_grad_norm", "cpu_only")
 def clip_tensor(parameters, max_norm):
     grads = grads_of(parameters)
     norm = torch.cat([torch.zeros(1)] + [g.flatten() for g in grads]).norm()

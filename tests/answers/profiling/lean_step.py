@@ -91,7 +91,7 @@ for bug, mistake in {
     variant("lean_step", mistake, lean, bug=bug)
 
 
-@wrong("lean_step", "wrong_device")
+@wrong("lean_step", "cpu_only")
 def step_keeps_its_mean_on_the_cpu(model, optimizer, images, labels, batch):
     x, y = (images[batch].flatten(1) / 255 - torch.tensor([0.2860])) / 0.3530, labels[batch]
     optimizer.zero_grad()

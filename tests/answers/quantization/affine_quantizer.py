@@ -5,7 +5,7 @@ import torch
 from tests.answers import right, wrong
 
 
-@right("AffineQuantizer")
+@wrong("AffineQuantizer", "cpu_only")
 class ByLookup:
     def __init__(self, low, high, bits):
         low, high = min(0, low), max(0, high)
@@ -35,7 +35,7 @@ class PlainQuantizer:
         return self.scale * (c.float() - self.zero_point)
 
 
-@right("AffineQuantizer")
+@wrong("AffineQuantizer", "cpu_only")
 class TableQuantizer(PlainQuantizer):
     def __init__(self, low, high, bits):
         super().__init__(low, high, bits)

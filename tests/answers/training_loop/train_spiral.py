@@ -4,10 +4,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.answers import right, wrong
-from tests.answers.variants import edited
+from tests.answers.variants import PASSES, edited
 
 
-@right("train_spiral")
+@wrong("train_spiral", "cpu_only")
 def spiral_wider_and_longer(points, labels):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 5))
@@ -21,7 +21,7 @@ def spiral_wider_and_longer(points, labels):
     return model
 
 
-@right("train_spiral")
+@wrong("train_spiral", "cpu_only")
 def spiral_full_batch_tanh(points, labels):
     torch.manual_seed(1)
     model = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 5))
@@ -95,3 +95,11 @@ def spiral_holds_out_the_end(points, labels):
         F.cross_entropy(model(points[:800]), labels[:800]).backward()
         optimizer.step()
     return model
+
+
+edited(
+    "train_spiral",
+    PASSES,
+    spiral_full_batch_tanh,
+    ("nn.Linear(64, 5))", "nn.Linear(64, 5)).to(points.device)"),
+)

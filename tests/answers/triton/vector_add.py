@@ -48,7 +48,7 @@ variants(
     tuple_stride="tuple_for_a_number",
     block_of_16="tiny_blocks",
     fixed_block="giant_block",
-    cpu_out="default_device",
+    cpu_out="cpu_only",
     contiguous="copies",
     no_grid="launch_without_grid",
 )

@@ -1,0 +1,109 @@
+"""Where each tensor is. All the data lies in the CPU's memory, and a table says what to pretend."""
+
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import FrameType
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, UntypedStorage
+
+from helpers.execution.tracebacks import PACKAGE, is_learners, quote_line
+
+Author = Literal["user", "course", "torch", "library"]
+TORCH = str(Path(torch.__file__).parent)
+RELAYS = {"__torch_function__", "__torch_dispatch__", "handle_torch_function", "_fn", "inner"}
+"""Functions that pass a call on: modes, and the wrappers that keep Dynamo out of them."""
+RELAYING_FILES = tuple(str(Path(TORCH, name)) for name in ("_tensor.py", "_ops.py"))
+
+
+@dataclass(frozen=True)
+class Place:
+    name: Literal["device", "host", "either"]
+    origin: str = ""
+    """For the host: the user's line that put the data there."""
+
+
+DEVICE, HOST = Place("device"), Place("host")
+EITHER = Place("either")
+"""For what PyTorch makes out of the simulation's sight. It mixes with anything, so that no error is false."""
+
+
+class Placements:
+    """By storage, so that views, `.data` and `detach()` follow their base."""
+
+    def __init__(self, default: Place) -> None:
+        self._default = default
+        self._places: WeakKeyDictionary[UntypedStorage, Place] = WeakKeyDictionary()
+
+    def of(self, tensor: Tensor) -> Place:
+        return self.of_storage(storage_of(tensor))
+
+    def of_storage(self, storage: UntypedStorage | None) -> Place:
+        return EITHER if storage is None else self._places.get(storage, self._default)
+
+    def put(self, tensor: Tensor, place: Place) -> None:
+        self.put_storage(storage_of(tensor), place)
+
+    def put_storage(self, storage: UntypedStorage | None, place: Place) -> None:
+        if storage is not None:
+            self._places[storage] = place
+
+
+def storage_of(tensor: Tensor) -> UntypedStorage | None:
+    """None for a tensor with no data of its own in the CPU's memory: meta, sparse, batched or a DTensor."""
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return None
+    with torch._C.DisableTorchFunction():
+        return tensor.untyped_storage() if tensor.is_cpu and torch._C._has_storage(tensor) else None
+
+
+def tensors_in(values: Any) -> list[Tensor]:
+    """Among these values, and in the lists and tuples among them."""
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+            found += tensors_in(value)
+    return found
+
+
+@cache
+def author_of(filename: str) -> Author:
+    if filename.startswith(("<eval_with_key>", TORCH)):  # The first is code that FX generates.
+        return "torch"
+    if is_learners(filename):
+        return "user"
+    return "course" if filename.startswith((str(PACKAGE), str(PACKAGE.resolve()))) else "library"
+
+
+def caller() -> FrameType:
+    """The frame that made the PyTorch call which is being handled."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name not in RELAYS:
+        frame = frame.f_back
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(RELAYING_FILES)
+        or (frame.f_code.co_name in RELAYS and author_of(frame.f_code.co_filename) != "user")
+    ):
+        frame = frame.f_back
+    return frame
+
+
+def nearest(frame: FrameType, *authors: Author) -> FrameType:
+    """This frame or the first of its callers that one of these wrote, or else the outermost."""
+    while frame.f_back and (
+        author_of(frame.f_code.co_filename) not in authors
+        or frame.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
+    ):
+        frame = frame.f_back
+    return frame
+
+
+def users_line() -> str:
+    frame = nearest(sys._getframe(1), "user")
+    return quote_line(frame, frame.f_lineno).replace(", in <module>", "")

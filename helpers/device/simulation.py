@@ -1,0 +1,371 @@
+"""The practice device: ordinary CPU tensors, and two modes that hold them to CUDA's rules.
+
+The function mode answers `.device` and carries out `device=` and `.to`. The dispatch mode sees each operator,
+in backward too, and refuses it or places its results. Modes belong to a thread, and no backend is registered,
+so nothing remains once the simulation ends. PyTorch's own code sees the tensors as they are, on the CPU.
+"""
+
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, UntypedStorage, serialization
+from torch.overrides import TorchFunctionMode
+from torch.utils import _device
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from helpers.device import rules
+from helpers.device.name import PRACTICE, is_cpu, is_practice
+from helpers.device.placement import (
+    DEVICE,
+    EITHER,
+    HOST,
+    Place,
+    Placements,
+    author_of,
+    caller,
+    storage_of,
+    tensors_in,
+    users_line,
+)
+
+FACTORIES = _device._device_constructors() | {torch.eye, torch.normal, torch.frombuffer}
+KEEP_THEIR_INPUTS_DEVICE = {torch.tensor, torch.as_tensor, torch.asarray, torch.normal, torch.vander}
+FROM_HOST_DATA = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
+BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
+READ_ALL_VALUES = {Tensor.tolist, Tensor.__repr__, Tensor.__format__}
+REPR_SUFFIX = re.compile(r"(?=(,\s+(dtype|grad_fn|requires_grad|size)=.*)?\)$)", re.DOTALL)
+
+Call = Callable[..., Any]
+
+
+class _Current(threading.local):
+    simulation: "Simulation | None" = None
+    lessons: "Simulation | None" = None
+
+
+_current = _Current()
+
+
+@dataclass
+class Syncs:
+    """For each host sync, the line that caused it. A copy that blocks is both a transfer and a sync."""
+
+    lines: list[str] = field(default_factory=list)
+    transfers: int = 0
+    largest_to_host: int = 0
+    """The most elements that one transfer brought to the host."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __repr__(self) -> str:
+        counted = [f"  {self.lines.count(line)} × {line}" for line in dict.fromkeys(self.lines)]
+        return "\n".join([f"host syncs: {len(self)}, transfers: {self.transfers}", *counted])
+
+
+class Simulation:
+    """As in a notebook, where a tensor is on the host until it is moved."""
+
+    def __init__(self, unseen: Place = HOST) -> None:
+        """`unseen` is the place of a tensor that was made before the simulation, or out of its sight."""
+        self.places = Placements(unseen)
+        self.counts: list[Syncs] = []
+        self._functions, self._operators = _Functions(self), _Operators(self)
+        self._new_tensors_go_to: Place | None = None
+        self._function: Call | None = None
+        self._stack = ExitStack()
+
+    def start(self) -> None:
+        if "torch._dynamo" in sys.modules:  # It would give up on each function that it met, for good.
+            self._stack.enter_context(torch.compiler.set_stance("force_eager"))
+        self._stack.enter_context(self._functions)
+        self._stack.enter_context(self._operators)
+        self._stack.callback(setattr, _current, "simulation", _current.simulation)
+        _current.simulation = self
+        before = list(serialization._package_registry)
+        serialization.register_package(1, _location_tag, _restore_location)
+        (entry,) = (entry for entry in serialization._package_registry if not any(entry is e for e in before))
+        self._stack.callback(serialization._package_registry.remove, entry)
+
+    def stop(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> None:
+        self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def place_for_new_tensors(self) -> Place:
+        """Where a factory with no `device=` puts its result."""
+        return HOST
+
+    def place_after_cpu(self) -> Place:
+        return HOST
+
+    def refuse(self, error: Exception, tensor: Tensor) -> None:
+        raise error
+
+    def require_on_device(self, tensors: Sequence[Tensor], error: Exception) -> None:
+        for tensor in tensors:
+            if self.places.of(tensor).name == "host":
+                self.refuse(error, tensor)
+
+    def on_function(self, function: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if getattr(function, "__name__", "") == "__get__":
+            return self._attribute(function, args[0])
+        if function in BACKWARD:
+            with self._functions_seen_in_backward():
+                return function(*args, **kwargs)
+        if function is torch.device and is_practice([*args, *kwargs.values()][0]):
+            return PRACTICE
+        if function is Tensor.numpy and kwargs.get("force"):
+            return self.on_function(Tensor.cpu, args, {}).numpy(force=True)
+        if function in (Tensor.numpy, Tensor.__array__):
+            self._check_numpy(args[0])
+        tensors = tensors_in([*args, *kwargs.values()])
+        wanted = self._place_asked_for(function, args, kwargs, tensors)
+        if wanted is DEVICE:
+            args = ["cpu" if is_practice(value) else value for value in args]
+            kwargs = kwargs | {"device": "cpu"} if "device" in kwargs else kwargs
+        outer = self._function, self._new_tensors_go_to
+        self._function, self._new_tensors_go_to = function, wanted or self._common_place(tensors)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._function, self._new_tensors_go_to = outer
+        if function is torch._C._nn._parse_to:  # `Module.to` passes this on to each of its tensors.
+            return (PRACTICE, *result[1:]) if wanted is DEVICE else result
+        if wanted and isinstance(result, Tensor) and "out" not in kwargs:
+            blocks = not kwargs.get("non_blocking") and not any(value is True for value in args)
+            return self._placed(result, wanted, function, tensors, blocks)
+        if function in READ_ALL_VALUES and self.places.of(args[0]) is DEVICE:
+            self._count(transfer=True, to_host=args[0].numel())
+            if isinstance(result, str) and result.endswith(")"):
+                return REPR_SUFFIX.sub(f", device='{PRACTICE}'", result, count=1)
+        if function is Tensor.__deepcopy__:
+            self.places.put(result, self.places.of(args[0]))
+        return result
+
+    def _attribute(self, getter: Any, tensor: Tensor) -> Any:
+        value, name = getter(tensor), getattr(getter.__self__, "__name__", "")
+        if name == "grad" and value is not None and self.places.of(value) is EITHER:
+            self.places.put(value, self.places.of(tensor))
+        if name not in ("device", "is_cpu") or author_of(caller().f_code.co_filename) != "user":
+            return value
+        if not tensor.is_cpu or self.places.of(tensor).name == "host":
+            return value
+        return PRACTICE if name == "device" else False
+
+    def _check_numpy(self, tensor: Tensor) -> None:
+        if self.places.of(tensor) is DEVICE and author_of(caller().f_code.co_filename) in ("user", "library"):
+            self.refuse(TypeError(rules.NO_NUMPY), tensor)
+
+    def _place_asked_for(
+        self, function: Call, args: Sequence[Any], kwargs: dict[str, Any], tensors: Sequence[Tensor]
+    ) -> Place | None:
+        """None where the result simply follows the inputs."""
+        device = kwargs.get("device")
+        if function is Tensor.cpu:
+            return self.place_after_cpu()
+        if function in (Tensor.to, Tensor.type_as) and len(tensors) == 2:
+            return self.places.of(tensors[1])
+        if function in (Tensor.to, torch._C._nn._parse_to) and device is None:
+            device = next((value for value in args if isinstance(value, str | torch.device)), None)
+        if device is None and function in FACTORIES:
+            if function in KEEP_THEIR_INPUTS_DEVICE and any(isinstance(value, Tensor) for value in args):
+                return None
+            return DEVICE if _device.CURRENT_DEVICE is PRACTICE else self.place_for_new_tensors()
+        if device is None or not (is_practice(device) or is_cpu(device)):
+            return None
+        if is_practice(device):
+            return DEVICE
+        frame = caller()
+        while frame.f_back and frame.f_globals is vars(torch.nn.modules.module):  # As from `model.to`.
+            frame = frame.f_back
+        # Other code says `device=x.device`, and has been told "cpu" wherever x is.
+        return self.place_after_cpu() if author_of(frame.f_code.co_filename) == "user" else EITHER
+
+    def _placed(
+        self, result: Tensor, place: Place, function: Call, inputs: Sequence[Tensor], blocks: bool
+    ) -> Tensor:
+        is_copy = function in (Tensor.to, Tensor.cpu, Tensor.type_as) or function in FROM_HOST_DATA
+        has_source = inputs and function is not Tensor.new_tensor
+        source = self.places.of(inputs[0]) if has_source else HOST
+        is_alias = has_source and storage_of(result) is storage_of(inputs[0])
+        stays = source.name == place.name or (place is EITHER and source is DEVICE)
+        if is_alias and (stays or storage_of(result) is None):
+            return result
+        if is_alias:
+            result = result.to(copy=True)
+        self.places.put(result, source if is_copy and stays and has_source else place)
+        if is_copy and {source.name, place.name} == {"host", "device"}:
+            self._count(transfer=True, sync=blocks, to_host=result.numel() * (source is DEVICE))
+        if is_copy and not stays and result.grad_fn:
+            result.grad_fn.register_hook(lambda gradients, _: self._sent_back(gradients, source))
+        return result
+
+    def _sent_back(self, gradients: Sequence[Tensor | None], place: Place) -> tuple[Tensor | None, ...]:
+        copies = tuple(gradient if gradient is None else gradient.clone() for gradient in gradients)
+        for gradient in tensors_in(copies):
+            self.places.put(gradient, place)
+        return copies
+
+    @contextmanager
+    def _functions_seen_in_backward(self) -> Iterator[None]:
+        """A mode is off inside the call that it handles, but hooks and custom functions run in this one."""
+        run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self._functions if _current.simulation is self else ExitStack():
+                return run_backward(*args, **kwargs)
+
+        with mock.patch.object(torch.autograd, "_engine_run_backward", run):
+            yield
+
+    def on_operator(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        storages = [storage_of(tensor) for tensor in tensors_in([*args, *kwargs.values()])]
+        places = [self.places.of_storage(storage) for storage in storages]
+        if any(place.name == "host" for place in places) and hasattr(operator, "_schema"):
+            self._check_operands(operator, args, kwargs)
+        if self.counts and DEVICE in places and self._is_counted(operator, args, kwargs):
+            self._count()
+        result = operator(*args, **kwargs)
+        if operator.name().startswith("aten::set_"):  # The tensor takes the place of its new storage.
+            return result
+        if not storages or operator is torch.ops.aten.lift_fresh.default:
+            storages, place = [], self._new_tensors_go_to or self._place_outside_a_function()
+        else:
+            place = _common(places)
+        for storage in map(storage_of, tensors_in([result])):
+            if not any(storage is given for given in storages):
+                self.places.put_storage(storage, place)
+        if operator is torch.ops.aten._pack_padded_sequence.default:
+            self.places.put(result[1], EITHER)
+        return result
+
+    def _check_operands(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        operands = rules.operands_of(operator, args, kwargs, self.places.of)
+        if operands and (refusal := rules.refusal(operator, operands)):
+            self.refuse(RuntimeError(refusal.message), refusal.left_behind.tensor)
+        name = operator.overloadpacket.__name__
+        if name in rules.COPIES or name in rules.INDEXING:
+            moved = [o for o in operands[1:] if o.device != operands[0].device]
+            if any(operand.tensor.ndim or operand.place is DEVICE for operand in moved):
+                self._count(transfer=True, sync=not (name == "copy_" and any(args[2:])))
+
+    def _is_counted(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        # Printing is counted as one sync, and only the CPU's `one_hot` checks its input's range.
+        if self._function in READ_ALL_VALUES or self._function is torch.nn.functional.one_hot:
+            return False
+        return hasattr(operator, "_schema") and rules.waits_for_values(operator, args, kwargs)
+
+    def _place_outside_a_function(self) -> Place:
+        """`from_numpy` and `torch.Tensor(...)` pass no function mode. Nor does C++, as in backward."""
+        author = author_of(caller().f_code.co_filename)
+        return self.place_for_new_tensors() if author in ("user", "course") else EITHER
+
+    def _common_place(self, tensors: Sequence[Tensor]) -> Place:
+        return _common([self.places.of(tensor) for tensor in tensors])
+
+    def _count(self, *, transfer: bool = False, sync: bool = True, to_host: int = 0) -> None:
+        for count in self.counts:
+            count.transfers += transfer
+            count.largest_to_host = max(count.largest_to_host, to_host)
+            count.lines += [users_line()] * sync
+
+
+def _common(places: Sequence[Place]) -> Place:
+    if any(place is DEVICE for place in places):
+        return DEVICE
+    return EITHER if not places or any(place is EITHER for place in places) else places[0]
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, simulation: Simulation) -> None:
+        super().__init__()
+        self._simulation = simulation
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._simulation.on_function(func, args, kwargs or {})
+
+
+class _Operators(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """That would import Dynamo, which takes seconds. Nothing is compiled during a simulation anyway."""
+        return False
+
+    def __init__(self, simulation: Simulation) -> None:
+        super().__init__()
+        self._simulation = simulation
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunction():
+            return self._simulation.on_operator(func, args, kwargs or {})
+
+
+def _location_tag(storage: UntypedStorage) -> str | None:
+    simulation = _current.simulation
+    return str(PRACTICE) if simulation and simulation.places.of_storage(storage) is DEVICE else None
+
+
+def _restore_location(storage: UntypedStorage, location: str) -> UntypedStorage | None:
+    if not (_current.simulation and is_practice(location)):
+        return None
+    _current.simulation.places.put_storage(storage, DEVICE)
+    return storage
+
+
+def current_simulation() -> Simulation | None:
+    return _current.simulation
+
+
+@contextmanager
+def simulation_paused() -> Iterator[None]:
+    """A simulation in any thread stops `torch.compile` in all of them."""
+    with ExitStack() as resume:
+        if simulation := _current.simulation:
+            simulation.stop()
+            resume.callback(simulation.start)
+        yield
+
+
+def practice_device() -> torch.device:
+    """Start the simulation of a GPU in this thread, and return its device.
+
+    Until `stop_practice_device()`, every operation is slower, and `torch.compile` does not compile.
+    """
+    if _current.simulation is None:
+        import_module("torch._dynamo")
+        _current.lessons = _current.lessons or Simulation()
+        _current.lessons.start()
+    return PRACTICE
+
+
+def stop_practice_device() -> None:
+    """End the simulation. Until it starts again, its tensors are plain CPU tensors."""
+    if _current.simulation:
+        _current.simulation.stop()
+
+
+@contextmanager
+def count_syncs() -> Iterator[Syncs]:
+    """Yields the host syncs and the transfers that the practice device sees inside the block."""
+    if (simulation := _current.simulation) is None:
+        raise RuntimeError("Syncs are counted on the practice device. Call `practice_device()` first.")
+    simulation.counts.append(Syncs())
+    try:
+        yield simulation.counts[-1]
+    finally:
+        simulation.counts.pop()
