@@ -99,7 +99,7 @@ def move_batch(batch: Any, device: torch.device | str, dtype: torch.dtype | None
 
 # exercise: decayed_means
 def decayed_means(values: Tensor, lengths: Tensor, decay: float) -> Tensor:
-    """The weighted mean of the first `lengths[i]` entries of each row i. Entry j has the weight `decay**j`."""
+    """The mean of the first `lengths[i]` entries of each row i, with the weight `decay**j` on entry j."""
     positions = torch.arange(values.shape[1], device=values.device)
     weights = torch.where(positions < lengths[:, None], decay**positions, 0).to(values.dtype)
     totals = weights.sum(dim=1)

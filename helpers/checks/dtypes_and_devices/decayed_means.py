@@ -76,7 +76,7 @@ def doubles(answer: Answer, draw: Draw) -> None:
 
 @decayed_means.slips(
     no_decay="All the entries count the same. Entry j has the weight `decay**j`.",
-    divides_by_length="You divide by the number of entries. A weighted mean divides by the sum of the weights.",
+    divides_by_length="You divide by the number of entries. A weighted mean divides by the weights' sum.",
 )
 def _slipped(slip: str, values: Tensor, lengths: Tensor, decay: float) -> Tensor:
     if slip == "no_decay":

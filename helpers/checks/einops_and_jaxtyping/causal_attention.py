@@ -1,13 +1,10 @@
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from helpers.checks.how import require_no_loop
-from helpers.grading import Answer, Bar, Draw, Exercise, require
+from helpers.grading import Answer, Bar, Draw, Exercise
 from helpers.reference import einops_and_jaxtyping as reference
 
 ATTENTIONS = ["scaled_dot_product_attention", "_scaled_dot_product_attention_math", "flex_attention"]

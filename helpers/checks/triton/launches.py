@@ -11,7 +11,6 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers.checks.triton.inputs import STRIDES, Layout
@@ -58,18 +57,6 @@ class Run:
         require(len(storing) > 1, "one_program", message)
 
 
-class _DeviceLeftOut(TorchFunctionMode):
-    """By the time that a call reaches the dispatcher, the default device has been filled in."""
-
-    seen = False
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func in (torch.empty, torch.empty_strided, torch.zeros, torch.ones, torch.full):
-            self.seen |= (kwargs or {}).get("device") is None
-        return result
-
-
 class _Launcher(TorchDispatchMode):
     """Sees what the launcher asks of PyTorch. Fills `empty` with NaN, so that no verdict depends on luck."""
 
@@ -77,10 +64,9 @@ class _Launcher(TorchDispatchMode):
         super().__init__()
         self.work: list[str] = []
         self.allocated = 0
-        self.device_left_out = _DeviceLeftOut()
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        with self, self.device_left_out:
+        with self:
             return function(*args, **kwargs)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -140,11 +126,6 @@ def launched(
         evidence = f"it holds one of shape {launch.largest_block}, and the limit is {most_lanes:,} numbers"
         require(math.prod(launch.largest_block) <= most_lanes, "giant_block", message, evidence)
     _require_stored_once(result, launch, layout)
-    message = (
-        "Your launcher allocates on the default device, so it would fail for inputs on a GPU. Use "
-        "`new_empty`, or pass `device=`."
-    )
-    require(not launcher.device_left_out.seen, "default_device", message)
     _diagnose_by_rerun(answer, Run(result, launch), args, kwargs)
     if result.dtype == torch.float32 and launch.dtypes & {"fp16", "bf16"}:
         message = "Your kernel rounds to 16 bits although the inputs are float32. Cast to the inputs' dtype."

@@ -1,7 +1,7 @@
 import torch
 import torch.distributed as dist
 
-from tests.answers import right, wrong
+from tests.answers import wrong
 from tests.answers.variants import PASSES, edited
 
 

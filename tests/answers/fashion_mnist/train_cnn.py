@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.optim.lr_scheduler import OneCycleLR
 
-from tests.answers import right, wrong
+from tests.answers import wrong
 from tests.answers.variants import PASSES, edited
 
 

@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from tests.answers import right, wrong
+from tests.answers import wrong
 from tests.answers.variants import PASSES, edited
 
 
