@@ -2,12 +2,21 @@
 
 import inspect
 import linecache
+import math
 import re
 import sys
 from functools import partial
 
+import numpy as np
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import nn
+
 from tests.answers import RIGHT, WRONG, right, wrong
 
+USUAL_IMPORTS = {"math": math, "np": np, "torch": torch, "nn": nn, "F": F, "dist": dist}
+"""An edit may use these, which the linter would remove from its file as unused."""
 PASSES = "passes"
 """In place of a mistake's id, for a right answer."""
 
@@ -42,6 +51,7 @@ def edited(exercise, mistake, base, *replacements):
         source = source.replace(old, new)
     source = source.replace(f" {base.__name__}", f" {name}", 1)
     filename, scope = f"<{exercise}, {name}>", vars(sys.modules[base.__module__])
+    scope |= USUAL_IMPORTS | scope
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), scope)
     keep(exercise, mistake, name, scope[name])

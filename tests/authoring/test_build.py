@@ -14,7 +14,7 @@ def checkout(tmp_path, monkeypatch):
     for folder in delivery.FOLDERS:
         shutil.copytree(ROOT / folder, tmp_path / folder)
     (tmp_path / "pyproject.toml").touch()
-    monkeypatch.setattr(delivery, "material", lambda: tmp_path)
+    monkeypatch.setattr("helpers.cli.author.material", lambda: tmp_path)
     return tmp_path
 
 

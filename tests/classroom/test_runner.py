@@ -79,7 +79,7 @@ LOOP = "while True:\n        try:\n            while True: pass\n        except:
 COSTS_ONE = {
     "deleted": ("", "Nothing named `softmax`"),
     "a syntax error": ("def softmax(x:\n    return x", "Defining `softmax` raised SyntaxError"),
-    "a loop under a bare except": (f"def softmax(x, dim=-1):\n    {LOOP}", "did not finish in time"),
+    "a loop under a bare except": (f"def softmax(x, dim=-1):\n    {LOOP}", "did not finish"),
     "a loop in C": ("def softmax(x, dim=-1):\n    return 10**10**10", "did not finish in time"),
     "an endless flood": ("def softmax(x, dim=-1):\n    while True: print('x' * 999)", "printed over"),
     "memory": ("def softmax(x, dim=-1):\n    return [torch.ones(10**7) for _ in range(100)]", "1000 MB"),

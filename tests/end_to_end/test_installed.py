@@ -22,7 +22,10 @@ LAB = "01_storage_and_strides.ipynb"
 def installed(request, tmp_path):
     """The environment in which `helpers` is the installed copy. Its dependencies are the current ones."""
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".venv", ".git", "workspace", ".*_cache"))
+    left_out = shutil.ignore_patterns(".venv", ".git", "workspace", ".*_cache")
+    shutil.copytree(
+        ROOT, source, ignore=lambda folder, names: left_out(folder, names) if folder == str(ROOT) else []
+    )
     if request.param == "wheel":
         run_python(*PIP, "wheel", *OFFLINE, "-w", tmp_path, source, check=True)
         (what,) = tmp_path.glob("*.whl")
@@ -45,9 +48,7 @@ def fetch(url):
 
 
 def test_sync_check_and_start(installed, learner, tmp_path):
-    where = run_python(
-        "-c", "from helpers.workspace.delivery import material; print(material())", env=installed
-    )
+    where = run_python("-c", "from helpers.curriculum import material; print(material())", env=installed)
     assert where.stdout.startswith(str(tmp_path / "site"))
     assert run_python("-m", "helpers", "sync", "here", env=installed).returncode == 0
     assert run_python("-m", "helpers", "check", f"here/solutions/{LAB}", env=installed).returncode == 0
