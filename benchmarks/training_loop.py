@@ -29,6 +29,7 @@ TRANSFORMS = {
     "v1": transforms.Compose([transforms.ToTensor(), transforms.Normalize([0.2860], [0.3530])]),
     "v2": v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.2860], [0.3530])]),
 }
+device = torch.device("cpu")
 
 
 def new_mlp() -> nn.Sequential:
@@ -38,7 +39,7 @@ def new_mlp() -> nn.Sequential:
         *(nn.Linear(784, 256), nn.ReLU(), nn.Dropout(0.2)),
         *(nn.Linear(256, 256), nn.ReLU(), nn.Dropout(0.2)),
         nn.Linear(256, 10),
-    )
+    ).to(device)
 
 
 class Pictures(Dataset):
@@ -68,7 +69,8 @@ def tutorial(model: nn.Sequential, data: FashionMNIST, version: str) -> Epoch:
 
 
 def keep_masks(*shape: int) -> Tensor:
-    bits = torch.empty(math.prod(shape) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    numbers = torch.empty(math.prod(shape) // 4, dtype=torch.int64, device=device)
+    bits = numbers.random_(-(2**63), None).view(torch.int16)
     return bits.view(shape).float().ge_(0.2 * 2**16 - 2**15).mul_(1 / 0.8)
 
 

@@ -42,7 +42,7 @@ def agrees_with_cpu(device: torch.device) -> bool:
     """Whether a small training step runs there, and gives the CPU's weights."""
     try:
         there = _weights_after_a_step(device)
-    except (RuntimeError, AssertionError):
+    except (RuntimeError, AssertionError):  # The second is what a build without CUDA raises.
         return False
     here = _weights_after_a_step(torch.device("cpu"))
     return all(torch.allclose(a, b, atol=5e-3) for a, b in zip(here, there, strict=True))

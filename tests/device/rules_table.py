@@ -1,4 +1,4 @@
-"""CUDA's rules, as code that takes a device. It needs no pytest, which a machine with a GPU may lack.
+"""CUDA's rules, as code that runs on the practice device and on CUDA alike.
 
 The comments name the place in PyTorch's source that has each rule.
 """
