@@ -1,4 +1,4 @@
-"""A GPT's training step under AMP and torch.compile, against eager float32: python -m benchmarks.amp_and_compile
+"""AMP and torch.compile against eager float32, on a GPT's step: python -m benchmarks.amp_and_compile
 
 Each figure is a speed-up, so more is better. A version is timed only if its first loss agrees with eager's.
 """
