@@ -61,6 +61,7 @@ class _Device(_Alias):
 
 
 PRACTICE: Any = _Device()
+TYPE_PREFIX = "torch.practice."
 _entered: list[DeviceContext] = []
 
 

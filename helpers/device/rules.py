@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from helpers.device.name import PRACTICE
+from helpers.device.name import PRACTICE, TYPE_PREFIX
 from helpers.device.placement import DEVICE, Place, tensors_in
 
 COPIES = {"copy_", "copy", "_foreach_copy_", "fill_", "fill"}
@@ -116,7 +116,7 @@ def _two_devices() -> str:
 
 
 def _type_name(operand: Operand) -> str:
-    return operand.tensor.type().replace("torch.", "torch.practice." if operand.place is DEVICE else "torch.")
+    return operand.tensor.type().replace("torch.", TYPE_PREFIX if operand.place is DEVICE else "torch.")
 
 
 def waits_for_values(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

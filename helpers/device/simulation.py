@@ -16,13 +16,13 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor, UntypedStorage, serialization
+from torch import Tensor, serialization
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers.device import rules
-from helpers.device.name import PRACTICE, is_cpu, is_practice
+from helpers.device.name import PRACTICE, TYPE_PREFIX, is_cpu, is_practice
 from helpers.device.placement import (
     DEVICE,
     EITHER,
@@ -61,7 +61,7 @@ class Syncs:
     lines: list[str] = field(default_factory=list)
     transfers: int = 0
     largest_to_host: int = 0
-    """The most elements that one transfer brought to the host."""
+    """The most elements that one transfer brought to the host, other than for printing."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -127,6 +127,8 @@ class Simulation:
                 return function(*args, **kwargs)
         if function is torch.device and is_practice([*args, *kwargs.values()][0]):
             return PRACTICE
+        if function is Tensor.type and author_of(caller().f_code.co_filename) == "user":
+            return self._with_type_name(*args, **kwargs)
         if function is Tensor.numpy and kwargs.get("force"):
             return self.on_function(Tensor.cpu, args, {}).numpy(force=True)
         if function in (Tensor.numpy, Tensor.__array__):
@@ -148,7 +150,7 @@ class Simulation:
             blocks = not kwargs.get("non_blocking") and not any(value is True for value in args)
             return self._placed(result, wanted, function, tensors, blocks)
         if function in READ_ALL_VALUES and self.places.of(args[0]) is DEVICE:
-            self._count(transfer=True, to_host=args[0].numel())
+            self._count(transfer=True, to_host=args[0].numel() * (function is Tensor.tolist))
             if isinstance(result, str) and result.endswith(")"):
                 return REPR_SUFFIX.sub(f", device='{PRACTICE}'", result, count=1)
         if function is Tensor.__deepcopy__:
@@ -164,6 +166,16 @@ class Simulation:
         if not tensor.is_cpu or self.places.of(tensor).name == "host":
             return value
         return PRACTICE if name == "device" else False
+
+    def _with_type_name(self, tensor: Tensor, dtype: Any = None, **options: Any) -> Any:
+        """A type's name, as in `torch.cuda.FloatTensor`, includes its device."""
+        if dtype is None:
+            is_on_host = self.places.of(tensor).name == "host"
+            return tensor.type() if is_on_host else tensor.type().replace("torch.", TYPE_PREFIX)
+        if isinstance(dtype, str) and dtype.startswith(TYPE_PREFIX):
+            cast = tensor.type(dtype.replace(TYPE_PREFIX, "torch."), **options)
+            return self.on_function(Tensor.to, (cast, PRACTICE), {})
+        return tensor.type(dtype, **options)
 
     def _check_numpy(self, tensor: Tensor) -> None:
         if self.places.of(tensor) is DEVICE and author_of(caller().f_code.co_filename) in ("user", "library"):
@@ -222,7 +234,7 @@ class Simulation:
     @contextmanager
     def _functions_seen_in_backward(self) -> Iterator[None]:
         """A mode is off inside the call that it handles, but hooks and custom functions run in this one."""
-        run_backward = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+        run_backward = torch.autograd._engine_run_backward
 
         def run(*args: Any, **kwargs: Any) -> Any:
             with self._functions if _current.simulation is self else ExitStack():
@@ -315,12 +327,12 @@ class _Operators(TorchDispatchMode):
             return self._simulation.on_operator(func, args, kwargs or {})
 
 
-def _location_tag(storage: UntypedStorage) -> str | None:
+def _location_tag(storage: Any) -> str | None:
     simulation = _current.simulation
     return str(PRACTICE) if simulation and simulation.places.of_storage(storage) is DEVICE else None
 
 
-def _restore_location(storage: UntypedStorage, location: str) -> UntypedStorage | None:
+def _restore_location(storage: Any, location: str) -> Any:
     if not (_current.simulation and is_practice(location)):
         return None
     _current.simulation.places.put_storage(storage, DEVICE)

@@ -136,7 +136,9 @@ def _grade(attempt: Attempt, runner: CaseRunner, seed: int, diagnosed: bool) -> 
     device_error = first_device_error(attempt, results)
     notes = tuple(dict.fromkeys([*attempt.notes, *notes]))
     if device_error and (cause := device_error.actual.cause):
-        evidence = f"{ON_THE_PRACTICE_DEVICE}, with {device_error.case.title}\n{device_error.actual.detail}"
+        evidence = (
+            f"{ON_THE_PRACTICE_DEVICE}. The case: {device_error.case.title}\n{device_error.actual.detail}"
+        )
         if exercise.any_device:
             passed = tuple(i for i, result in enumerate(results) if result.case is not device_error.case)
             score = (len(passed), len(results))

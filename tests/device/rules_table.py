@@ -130,6 +130,7 @@ STAYS_ON_DEVICE = {
     "like": lambda x, h: torch.rand_like(x) + x.new_ones(3) + x.new_tensor([1.0]) + torch.as_tensor(x),
     "like, on another device": lambda x, h: torch.zeros_like(h, device=x.device),
     "to a tensor": lambda x, h: h.to(x) + h.type_as(x) + h.to(torch.device(x.device), torch.float64),
+    "a type's name": lambda x, h: h.long().type(x.type()) + x.type(torch.float64),
     "to a dtype": lambda x, h: x.to(torch.float64).float(),
     "a default device": lambda x, h: under(x.device, lambda: torch.ones(3)),
     "one_hot": lambda x, h: F.one_hot(x.long()),

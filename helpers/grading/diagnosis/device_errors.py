@@ -8,13 +8,13 @@ import torch
 from helpers.device.name import is_practice
 from helpers.grading.running.attempt import Attempt
 from helpers.grading.running.case_result import CaseResult
-from helpers.grading.running.on_device import CPU_ONLY
 from helpers.grading.source.learner_code import functions_of, names_in, values_used_by
 
 MOST_LONG_CASES = 2
-CHOOSES_A_DEVICE = {"cuda", "is_cuda", "mps", "accelerator", "choose_device"}
+CHOOSES_A_DEVICE = {"cuda", "is_cuda", "get_device", "mps", "accelerator", "choose_device"}
 NOT_TRIED = (
-    "Your answer chooses a device by itself, so the practice device could not test it. "
+    "Your answer asks which GPU there is, so it may do otherwise on a real one, and its errors on the "
+    "practice device were not counted. "
     "Code that takes the device from its input, as in `device=x.device`, works wherever that input is."
 )
 
@@ -28,8 +28,8 @@ def first_device_error(attempt: Attempt, results: Sequence[CaseResult]) -> CaseR
         if not result.actual.handled_objects:
             continue
         outcome = attempt.run_on_device(result)
-        if outcome.is_about_device and outcome.cause:
-            if outcome.cause.id != CPU_ONLY or not _chooses_a_device(attempt.answer):
+        if outcome.is_about_device:
+            if not (outcome.value and _chooses_a_device(attempt.answer)):
                 return replace(result, actual=outcome)
             attempt.notes.append(NOT_TRIED)
             break

@@ -24,6 +24,7 @@ MOST_OPERATORS = 2000
 """For each case. A loop that has run for this long has shown where it puts its tensors."""
 INTRODUCTION = "Your answer is right on the CPU, but a GPU would raise an error."
 MOVE_IT = "A new tensor is on the CPU unless you say otherwise, as with `device=x.device` or `.to(x.device)`."
+MOVE_IT_BACK = "What `.cpu()` returns stays on the CPU, until you move it back with `.to(x.device)`."
 REGISTER_IT = "`.to(device)` moves a module's parameters and buffers, and no other tensor that it holds."
 MOVE_THE_MODEL = "A new layer is on the CPU until you move it, as with `model.to(x.device)`."
 COPY_IT = "NumPy reads only the CPU's memory. Stay in PyTorch, or call `.cpu()` first."
@@ -56,8 +57,8 @@ class CaseOnDevice(Simulation):
         frame = caller()
         if author_of(nearest(frame, "user", "course").f_code.co_filename) != "user":
             return otherwise
-        # A library may move its own tensors only if it sees a GPU. A layer leaves that to its user.
-        is_layer = frame.f_globals.get("__name__", "").startswith("torch.nn.modules")
+        # A library may move its own tensors only if it sees a GPU. Layers and distributions never do.
+        is_layer = frame.f_globals.get("__name__", "").startswith(("torch.nn.modules", "torch.distributions"))
         is_direct = is_layer or author_of(frame.f_code.co_filename) == "user"
         return Place("host", users_line()) if is_direct else EITHER
 
@@ -115,7 +116,7 @@ class CaseOnDevice(Simulation):
             if isinstance(leaf, Tensor) and leaf.ndim and (place := self.places.of(leaf)).name == "host":
                 message = (
                     "Your answer is right on the CPU. On a GPU its result would be left on the CPU, and the "
-                    f"caller's next operation would raise an error. {MOVE_IT}"
+                    f"caller's next operation would raise an error. {_how_to_move(place)}"
                 )
                 lines = [f"the input is on {PRACTICE}, but the result is on the CPU", _came_from(place)]
                 return _outcome("violated", Cause(CPU_ONLY, message), lines)
@@ -123,7 +124,10 @@ class CaseOnDevice(Simulation):
 
     def broken_rule(self, rule: SyncRule | None) -> Outcome | None:
         cause = rule(self._syncs) if rule else None
-        return cause and _outcome("violated", cause, repr(self._syncs).splitlines())
+        if cause is None:
+            return None
+        lines = [*dict.fromkeys(self._syncs.lines)]
+        return _outcome("violated", cause, lines, involves_the_host=self._syncs.transfers > 0)
 
     def refusal(self) -> Outcome | None:
         """The latest, for a case that has failed. The answer may have caught it, and gone wrong later."""
@@ -136,22 +140,28 @@ class CaseOnDevice(Simulation):
         if place is DEVICE:
             advice, lines = COPY_IT, [*lines, f"{shown} is on the device"]
         else:
-            advice = _advice(name, tensor, error)
+            advice = _advice(name, tensor, place, error)
             lines += [f"{shown} was left on the CPU", _came_from(place)]
         return _outcome("raised", Cause(CPU_ONLY, f"{INTRODUCTION} {advice}"), lines)
 
 
-def _outcome(kind: Any, cause: Cause, lines: Sequence[str]) -> Outcome:
-    return Outcome(kind, cause=cause, detail="\n".join(f"  {line}" for line in lines), is_about_device=True)
+def _outcome(kind: Any, cause: Cause, lines: Sequence[str], *, involves_the_host: bool = True) -> Outcome:
+    """Its value says whether a tensor on the host had a part in it."""
+    detail = "\n".join(f"  {line}" for line in lines)
+    return Outcome(kind, involves_the_host, cause, detail, is_about_device=True)
 
 
-def _advice(name: str, tensor: Tensor, error: Exception) -> str:
+def _advice(name: str, tensor: Tensor, place: Place, error: Exception) -> str:
     if isinstance(tensor, nn.Parameter):
         return MOVE_THE_MODEL
     if str(error) == NO_BACKEND:
-        return f"NCCL, the backend for GPUs, sends only tensors that are on the GPU. {MOVE_IT}"
+        return f"NCCL, the backend for GPUs, sends only tensors that are on the GPU. {_how_to_move(place)}"
     is_modules = any(isinstance(frame.f_locals.get("self"), nn.Module) for frame in users_frames(error))
-    return REGISTER_IT if is_modules and name.startswith("self.") else MOVE_IT
+    return REGISTER_IT if is_modules and name.startswith("self.") else _how_to_move(place)
+
+
+def _how_to_move(place: Place) -> str:
+    return MOVE_IT_BACK if ".cpu()" in place.origin else MOVE_IT
 
 
 def _came_from(place: Place) -> str:

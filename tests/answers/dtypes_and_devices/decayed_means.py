@@ -24,6 +24,7 @@ for mistake, old, new in [
     ("cpu_only", "factors = factors.to", "factors.to"),
     ("cpu_only", ", device=values.device", ""),
     ("cpu_only", "values.new_zeros(len(values))", "torch.zeros(len(values), dtype=values.dtype)"),
+    (PASSES, "steps = values.shape[1]", "steps, _ = values.shape[1], f'{values}'"),
     ("empty_row", "lengths > 0", "lengths >= 0"),
 ]:
     edited("decayed_means", mistake, repaired_line_by_line, (old, new))

@@ -51,8 +51,16 @@ def test_the_feedback_has_the_line_the_tensor_and_where_it_was_made():
         "TABLE = torch.arange(9)\ndef f(x): return x + TABLE[: len(x)]",
         "def f(x): return x + torch.arange(len(x), device='cpu')",
         "def f(x): return x + torch.arange(len(x), device=x.device if len(x) < 4 else None)",
+        "def f(x): return x + torch.distributions.Bernoulli(1.0).sample(x.shape).cumsum(0).to(x.dtype) - 1",
     ],
-    ids=["numpy", "a result on the CPU", "a global", "a fixed device", "only in a later case"],
+    ids=[
+        "numpy",
+        "a result on the CPU",
+        "a global",
+        "a fixed device",
+        "only in a later case",
+        "a distribution",
+    ],
 )
 def test_what_a_gpu_refuses_fails(source):
     assert graded(source).mistake == "cpu_only"
@@ -79,13 +87,14 @@ def test_what_a_gpu_allows_passes(source):
     "source",
     [
         "def f(x): return x + torch.arange(len(x), device='cuda' if x.is_cuda else 'cpu')",
+        "def f(x): return x + torch.arange(len(x), device=x.get_device() if x.get_device() >= 0 else 'cpu')",
         "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
         "def f(x): return x + torch.arange(len(x)).to(device)",
     ],
 )
 def test_an_answer_that_would_choose_a_gpu_passes_with_advice(source):
     result = graded(source)
-    assert result.passed and "chooses a device by itself" in result.feedback
+    assert result.passed and "asks which GPU" in result.feedback
 
 
 def test_where_devices_are_not_taught_it_is_a_remark():
