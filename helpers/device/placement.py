@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ TORCH = str(Path(torch.__file__).parent)
 RELAYS = {"__torch_function__", "__torch_dispatch__", "handle_torch_function", "_fn", "inner"}
 """Functions that pass a call on: modes, and the wrappers that keep Dynamo out of them."""
 RELAYING_FILES = tuple(str(Path(TORCH, name)) for name in ("_tensor.py", "_ops.py"))
+_adopted: dict[int, CodeType] = {}
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,18 @@ def tensors_in(values: Any) -> list[Tensor]:
     return found
 
 
+def count_as_users(function: object) -> None:
+    """For a repair's starter, which lies among the course's files and stands for a learner's code."""
+    if isinstance(function, FunctionType):
+        _adopted[id(function.__code__)] = function.__code__
+
+
+def author_of(frame: FrameType) -> Author:
+    return "user" if id(frame.f_code) in _adopted else _author_of_file(frame.f_code.co_filename)
+
+
 @cache
-def author_of(filename: str) -> Author:
+def _author_of_file(filename: str) -> Author:
     if filename.startswith(("<eval_with_key>", TORCH)):  # The first is code that FX generates.
         return "torch"
     if is_learners(filename):
@@ -88,7 +99,7 @@ def caller() -> FrameType:
         frame = frame.f_back
     while frame.f_back and (
         frame.f_code.co_filename.startswith(RELAYING_FILES)
-        or (frame.f_code.co_name in RELAYS and author_of(frame.f_code.co_filename) != "user")
+        or (frame.f_code.co_name in RELAYS and author_of(frame) != "user")
     ):
         frame = frame.f_back
     return frame
@@ -97,7 +108,7 @@ def caller() -> FrameType:
 def nearest(frame: FrameType, *authors: Author) -> FrameType:
     """This frame or the first of its callers that one of these wrote, or else the outermost."""
     while frame.f_back and (
-        author_of(frame.f_code.co_filename) not in authors
+        author_of(frame) not in authors
         or frame.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
     ):
         frame = frame.f_back

@@ -127,7 +127,7 @@ class Simulation:
                 return function(*args, **kwargs)
         if function is torch.device and is_practice([*args, *kwargs.values()][0]):
             return PRACTICE
-        if function is Tensor.type and author_of(caller().f_code.co_filename) == "user":
+        if function is Tensor.type and author_of(caller()) == "user":
             return self._with_type_name(*args, **kwargs)
         if function is Tensor.numpy and kwargs.get("force"):
             return self.on_function(Tensor.cpu, args, {}).numpy(force=True)
@@ -161,7 +161,7 @@ class Simulation:
         value, name = getter(tensor), getattr(getter.__self__, "__name__", "")
         if name == "grad" and value is not None and self.places.of(value) is EITHER:
             self.places.put(value, self.places.of(tensor))
-        if name not in ("device", "is_cpu") or author_of(caller().f_code.co_filename) != "user":
+        if name not in ("device", "is_cpu") or author_of(caller()) != "user":
             return value
         if not tensor.is_cpu or self.places.of(tensor).name == "host":
             return value
@@ -178,7 +178,7 @@ class Simulation:
         return tensor.type(dtype, **options)
 
     def _check_numpy(self, tensor: Tensor) -> None:
-        if self.places.of(tensor) is DEVICE and author_of(caller().f_code.co_filename) in ("user", "library"):
+        if self.places.of(tensor) is DEVICE and author_of(caller()) in ("user", "library"):
             self.refuse(TypeError(rules.NO_NUMPY), tensor)
 
     def _place_asked_for(
@@ -204,7 +204,7 @@ class Simulation:
         while frame.f_back and frame.f_globals is vars(torch.nn.modules.module):  # As from `model.to`.
             frame = frame.f_back
         # Other code says `device=x.device`, and has been told "cpu" wherever x is.
-        return self.place_after_cpu() if author_of(frame.f_code.co_filename) == "user" else EITHER
+        return self.place_after_cpu() if author_of(frame) == "user" else EITHER
 
     def _placed(
         self, result: Tensor, place: Place, function: Call, inputs: Sequence[Tensor], blocks: bool
@@ -282,7 +282,7 @@ class Simulation:
 
     def _place_outside_a_function(self) -> Place:
         """`from_numpy` and `torch.Tensor(...)` pass no function mode. Nor does C++, as in backward."""
-        author = author_of(caller().f_code.co_filename)
+        author = author_of(caller())
         return self.place_for_new_tensors() if author in ("user", "course") else EITHER
 
     def _common_place(self, tensors: Sequence[Tensor]) -> Place:

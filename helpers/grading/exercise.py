@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from helpers.device.placement import count_as_users
 from helpers.device.simulation import Syncs
 from helpers.grading.barred_calls import Bar
 from helpers.grading.result import Cause
@@ -196,6 +197,7 @@ class Exercise:
     def starter(self, broken: F) -> F:
         """Make this a repair: the lab starts from this function's body."""
         self.broken = broken
+        count_as_users(broken)
         return broken
 
     def skeleton(self, unfinished: F) -> F:

@@ -79,7 +79,6 @@ def doubles(answer: Answer, draw: Draw) -> None:
     divides_by_length="You divide by the number of entries. A weighted mean divides by the weights' sum.",
 )
 def _slipped(slip: str, values: Tensor, lengths: Tensor, decay: float) -> Tensor:
-    if slip == "no_decay":
-        return reference.decayed_means(values, lengths, 1.0)
+    decay = 1.0 if slip == "no_decay" else decay
     kept = torch.arange(values.shape[1]) < lengths[:, None]
     return (values * kept * decay ** torch.arange(values.shape[1])).sum(dim=1) / kept.sum(dim=1).clamp(min=1)

@@ -55,11 +55,11 @@ class CaseOnDevice(Simulation):
     @staticmethod
     def _hosts_place_or(otherwise: Place) -> Place:
         frame = caller()
-        if author_of(nearest(frame, "user", "course").f_code.co_filename) != "user":
+        if author_of(nearest(frame, "user", "course")) != "user":
             return otherwise
         # A library may move its own tensors only if it sees a GPU. Layers and distributions never do.
         is_layer = frame.f_globals.get("__name__", "").startswith(("torch.nn.modules", "torch.distributions"))
-        is_direct = is_layer or author_of(frame.f_code.co_filename) == "user"
+        is_direct = is_layer or author_of(frame) == "user"
         return Place("host", users_line()) if is_direct else EITHER
 
     def start(self) -> None:
