@@ -4,7 +4,7 @@ To write an exercise:  the names below, and `lockstep` and `transfers` for cases
 Instruments, which lessons use too:  `probes`, `memory` and `sharded`. They import nothing of the engine.
 The engine itself:  `verdict`, which uses `diagnosis`, `running`, `source` and `values`, in that order.
 
-May import `ranks`, `execution` and `lesson_output`.
+May import `ranks`, `device`, `execution` and `lesson_output`.
 """
 
 from typing import TYPE_CHECKING

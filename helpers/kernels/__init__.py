@@ -1,6 +1,6 @@
 """Run Triton kernels with no GPU: in its interpreter, with bounds checks, or as far as its compiler.
 
-May import `tools`.
+May import `device` and `tools`.
 """
 
 from typing import TYPE_CHECKING
