@@ -2,6 +2,7 @@
 
 `name` is what code passes as `device=`. `placement` records where each tensor is, `rules` says what CUDA
 refuses and what makes it wait, and `simulation` applies both to every PyTorch call.
+`stand_ins` covers the few calls that it cannot see.
 
 May import `execution`.
 """

@@ -46,6 +46,9 @@ class Placements:
     def of_storage(self, storage: UntypedStorage | None) -> Place:
         return EITHER if storage is None else self._places.get(storage, self._default)
 
+    def of_generator(self, generator: torch.Generator) -> Place:
+        return getattr(generator, "place", HOST if generator is torch.default_generator else self._default)
+
     def put(self, tensor: Tensor, place: Place) -> None:
         self.put_storage(storage_of(tensor), place)
 
@@ -83,6 +86,11 @@ def author_of(frame: FrameType) -> Author:
     return "user" if id(frame.f_code) in _adopted else _author_of_file(frame.f_code.co_filename)
 
 
+def sees_the_device(frame: FrameType) -> bool:
+    """The rest of PyTorch is told that every tensor is on the CPU. Distributions only pass a device on."""
+    return author_of(frame) == "user" or frame.f_globals.get("__name__", "").startswith("torch.distributions")
+
+
 @cache
 def _author_of_file(filename: str) -> Author:
     if filename.startswith(("<eval_with_key>", TORCH)):  # The first is code that FX generates.
@@ -113,6 +121,14 @@ def nearest(frame: FrameType, *authors: Author) -> FrameType:
     ):
         frame = frame.f_back
     return frame
+
+
+def is_on_the_users_behalf() -> bool:
+    """Whether the operator that is being handled was asked for by the user's code, and not the course's."""
+    frame = nearest(caller(), "user", "course")
+    if frame.f_back and frame.f_code.co_name == "on_function":
+        frame = nearest(frame.f_back, "user", "course")
+    return author_of(frame) == "user"
 
 
 def users_line() -> str:

@@ -23,6 +23,13 @@ SIZED_BY_VALUES = {
     *("nonzero", "masked_select", "bincount", "repeat_interleave"),
     *("_unique2", "unique_dim", "unique_consecutive"),
 }
+FLOAT_KERNELS = {
+    **dict.fromkeys(["mm", "addmm", "addbmm", "matmul", "linear"], "addmm_practice"),
+    **dict.fromkeys(["bmm", "baddbmm"], "baddbmm_practice"),
+    **dict.fromkeys(["mv", "addmv"], "addmv_impl_practice"),
+    "dot": "dot",
+}
+"""Matrix products, for which CUDA has no kernel on integers."""
 EXPECTED = "Expected all tensors to be on the same device, but"
 NO_NUMPY = (
     f"can't convert {PRACTICE} device type tensor to numpy. "
@@ -117,6 +124,19 @@ def _two_devices() -> str:
 
 def _type_name(operand: Operand) -> str:
     return operand.tensor.type().replace("torch.", TYPE_PREFIX if operand.place is DEVICE else "torch.")
+
+
+def lacking_kernel(operator: Any, args: Sequence[Any]) -> str | None:
+    kernel = FLOAT_KERNELS.get(operator.name().removeprefix("aten::").partition(".")[0])
+    if not kernel or args[0].is_floating_point() or args[0].is_complex():
+        return None
+    name = args[0].type().removeprefix("torch.").removesuffix("Tensor")
+    return f"\"{kernel}\" not implemented for '{name}'" if args[0].numel() and args[1].numel() else None
+
+
+def wrong_generator(*, is_on_device: bool) -> str:
+    expected, found = ("cpu", PRACTICE.type) if is_on_device else (PRACTICE.type, "cpu")
+    return f"Expected a '{expected}' device type for generator but found '{found}'"
 
 
 def waits_for_values(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

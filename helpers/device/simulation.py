@@ -10,13 +10,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from importlib import import_module
+from types import FrameType
 from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor, serialization
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -31,10 +31,14 @@ from helpers.device.placement import (
     Placements,
     author_of,
     caller,
+    is_on_the_users_behalf,
+    sees_the_device,
     storage_of,
     tensors_in,
     users_line,
 )
+from helpers.device.stand_ins import current, stand_ins
+from helpers.device.syncs import Syncs
 
 FACTORIES = _device._device_constructors() | {torch.eye, torch.normal, torch.frombuffer}
 KEEP_THEIR_INPUTS_DEVICE = {torch.tensor, torch.as_tensor, torch.asarray, torch.normal, torch.vander}
@@ -46,29 +50,11 @@ REPR_SUFFIX = re.compile(r"(?=(,\s+(dtype|grad_fn|requires_grad|size)=.*)?\)$)",
 Call = Callable[..., Any]
 
 
-class _Current(threading.local):
+class _Lessons(threading.local):
     simulation: "Simulation | None" = None
-    lessons: "Simulation | None" = None
 
 
-_current = _Current()
-
-
-@dataclass
-class Syncs:
-    """For each host sync, the line that caused it. A copy that blocks is both a transfer and a sync."""
-
-    lines: list[str] = field(default_factory=list)
-    transfers: int = 0
-    largest_to_host: int = 0
-    """The most elements that one transfer brought to the host, other than for printing."""
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def __repr__(self) -> str:
-        counted = [f"  {self.lines.count(line)} × {line}" for line in dict.fromkeys(self.lines)]
-        return "\n".join([f"host syncs: {len(self)}, transfers: {self.transfers}", *counted])
+_lessons = _Lessons()
 
 
 class Simulation:
@@ -88,12 +74,9 @@ class Simulation:
             self._stack.enter_context(torch.compiler.set_stance("force_eager"))
         self._stack.enter_context(self._functions)
         self._stack.enter_context(self._operators)
-        self._stack.callback(setattr, _current, "simulation", _current.simulation)
-        _current.simulation = self
-        before = list(serialization._package_registry)
-        serialization.register_package(1, _location_tag, _restore_location)
-        (entry,) = (entry for entry in serialization._package_registry if not any(entry is e for e in before))
-        self._stack.callback(serialization._package_registry.remove, entry)
+        self._stack.callback(setattr, current, "simulation", current.simulation)
+        current.simulation = self
+        self._stack.enter_context(stand_ins())
 
     def stop(self) -> None:
         self._stack.close()
@@ -111,7 +94,14 @@ class Simulation:
     def place_after_cpu(self) -> Place:
         return HOST
 
-    def refuse(self, error: Exception, tensor: Tensor) -> None:
+    def place_called_cpu(self) -> Place:
+        """What the user's `device="cpu"` means."""
+        return self.place_after_cpu()
+
+    def place_for_cpu_generator(self, maker: FrameType) -> Place:
+        return HOST
+
+    def refuse(self, error: Exception, culprit: Tensor | torch.Generator) -> None:
         raise error
 
     def require_on_device(self, tensors: Sequence[Tensor], error: Exception) -> None:
@@ -135,6 +125,8 @@ class Simulation:
             self._check_numpy(args[0])
         tensors = tensors_in([*args, *kwargs.values()])
         wanted = self._place_asked_for(function, args, kwargs, tensors)
+        if (generator := kwargs.get("generator")) is not None:
+            self._check_generator(generator, wanted or self._common_place(tensors))
         if wanted is DEVICE:
             args = ["cpu" if is_practice(value) else value for value in args]
             kwargs = kwargs | {"device": "cpu"} if "device" in kwargs else kwargs
@@ -150,7 +142,7 @@ class Simulation:
             blocks = not kwargs.get("non_blocking") and not any(value is True for value in args)
             return self._placed(result, wanted, function, tensors, blocks)
         if function in READ_ALL_VALUES and self.places.of(args[0]) is DEVICE:
-            self._count(transfer=True, to_host=args[0].numel() * (function is Tensor.tolist))
+            self.count(transfer=True, to_host=args[0].numel() * (function is Tensor.tolist))
             if isinstance(result, str) and result.endswith(")"):
                 return REPR_SUFFIX.sub(f", device='{PRACTICE}'", result, count=1)
         if function is Tensor.__deepcopy__:
@@ -161,7 +153,7 @@ class Simulation:
         value, name = getter(tensor), getattr(getter.__self__, "__name__", "")
         if name == "grad" and value is not None and self.places.of(value) is EITHER:
             self.places.put(value, self.places.of(tensor))
-        if name not in ("device", "is_cpu") or author_of(caller()) != "user":
+        if name not in ("device", "is_cpu") or not sees_the_device(caller()):
             return value
         if not tensor.is_cpu or self.places.of(tensor).name == "host":
             return value
@@ -180,6 +172,11 @@ class Simulation:
     def _check_numpy(self, tensor: Tensor) -> None:
         if self.places.of(tensor) is DEVICE and author_of(caller()) in ("user", "library"):
             self.refuse(TypeError(rules.NO_NUMPY), tensor)
+
+    def _check_generator(self, generator: torch.Generator, place: Place) -> None:
+        own = self.places.of_generator(generator)
+        if {own.name, place.name} == {"host", "device"}:
+            self.refuse(RuntimeError(rules.wrong_generator(is_on_device=own is DEVICE)), generator)
 
     def _place_asked_for(
         self, function: Call, args: Sequence[Any], kwargs: dict[str, Any], tensors: Sequence[Tensor]
@@ -204,7 +201,7 @@ class Simulation:
         while frame.f_back and frame.f_globals is vars(torch.nn.modules.module):  # As from `model.to`.
             frame = frame.f_back
         # Other code says `device=x.device`, and has been told "cpu" wherever x is.
-        return self.place_after_cpu() if author_of(frame) == "user" else EITHER
+        return self.place_called_cpu() if sees_the_device(frame) else EITHER
 
     def _placed(
         self, result: Tensor, place: Place, function: Call, inputs: Sequence[Tensor], blocks: bool
@@ -220,7 +217,7 @@ class Simulation:
             result = result.to(copy=True)
         self.places.put(result, source if is_copy and stays and has_source else place)
         if is_copy and {source.name, place.name} == {"host", "device"}:
-            self._count(transfer=True, sync=blocks, to_host=result.numel() * (source is DEVICE))
+            self.count(transfer=True, sync=blocks, to_host=result.numel() * (source is DEVICE))
         if is_copy and not stays and result.grad_fn:
             result.grad_fn.register_hook(lambda gradients, _: self._sent_back(gradients, source))
         return result
@@ -237,7 +234,7 @@ class Simulation:
         run_backward = torch.autograd._engine_run_backward
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            with self._functions if _current.simulation is self else ExitStack():
+            with self._functions if current.simulation is self else ExitStack():
                 return run_backward(*args, **kwargs)
 
         with mock.patch.object(torch.autograd, "_engine_run_backward", run):
@@ -248,8 +245,11 @@ class Simulation:
         places = [self.places.of_storage(storage) for storage in storages]
         if any(place.name == "host" for place in places) and hasattr(operator, "_schema"):
             self._check_operands(operator, args, kwargs)
+        lacking = rules.lacking_kernel(operator, args) if DEVICE in places else None
+        if lacking and is_on_the_users_behalf():
+            self.refuse(NotImplementedError(lacking), args[0])
         if self.counts and DEVICE in places and self._is_counted(operator, args, kwargs):
-            self._count()
+            self.count()
         result = operator(*args, **kwargs)
         if operator.name().startswith("aten::set_"):  # The tensor takes the place of its new storage.
             return result
@@ -272,7 +272,7 @@ class Simulation:
         if name in rules.COPIES or name in rules.INDEXING:
             moved = [o for o in operands[1:] if o.device != operands[0].device]
             if any(operand.tensor.ndim or operand.place is DEVICE for operand in moved):
-                self._count(transfer=True, sync=not (name == "copy_" and any(args[2:])))
+                self.count(transfer=True, sync=not (name == "copy_" and any(args[2:])))
 
     def _is_counted(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
         # Printing is counted as one sync, and only the CPU's `one_hot` checks its input's range.
@@ -288,7 +288,7 @@ class Simulation:
     def _common_place(self, tensors: Sequence[Tensor]) -> Place:
         return _common([self.places.of(tensor) for tensor in tensors])
 
-    def _count(self, *, transfer: bool = False, sync: bool = True, to_host: int = 0) -> None:
+    def count(self, *, transfer: bool = False, sync: bool = True, to_host: int = 0) -> None:
         for count in self.counts:
             count.transfers += transfer
             count.largest_to_host = max(count.largest_to_host, to_host)
@@ -327,27 +327,15 @@ class _Operators(TorchDispatchMode):
             return self._simulation.on_operator(func, args, kwargs or {})
 
 
-def _location_tag(storage: Any) -> str | None:
-    simulation = _current.simulation
-    return str(PRACTICE) if simulation and simulation.places.of_storage(storage) is DEVICE else None
-
-
-def _restore_location(storage: Any, location: str) -> Any:
-    if not (_current.simulation and is_practice(location)):
-        return None
-    _current.simulation.places.put_storage(storage, DEVICE)
-    return storage
-
-
 def current_simulation() -> Simulation | None:
-    return _current.simulation
+    return current.simulation
 
 
 @contextmanager
 def simulation_paused() -> Iterator[None]:
     """A simulation in any thread stops `torch.compile` in all of them."""
     with ExitStack() as resume:
-        if simulation := _current.simulation:
+        if simulation := current.simulation:
             simulation.stop()
             resume.callback(simulation.start)
         yield
@@ -358,23 +346,23 @@ def practice_device() -> torch.device:
 
     Until `stop_practice_device()`, every operation is slower, and `torch.compile` does not compile.
     """
-    if _current.simulation is None:
+    if current.simulation is None:
         import_module("torch._dynamo")
-        _current.lessons = _current.lessons or Simulation()
-        _current.lessons.start()
+        _lessons.simulation = _lessons.simulation or Simulation()
+        _lessons.simulation.start()
     return PRACTICE
 
 
 def stop_practice_device() -> None:
     """End the simulation. Until it starts again, its tensors are plain CPU tensors."""
-    if _current.simulation:
-        _current.simulation.stop()
+    if current.simulation:
+        current.simulation.stop()
 
 
 @contextmanager
 def count_syncs() -> Iterator[Syncs]:
     """Yields the host syncs and the transfers that the practice device sees inside the block."""
-    if (simulation := _current.simulation) is None:
+    if (simulation := current.simulation) is None:
         raise RuntimeError("Syncs are counted on the practice device. Call `practice_device()` first.")
     simulation.counts.append(Syncs())
     try:

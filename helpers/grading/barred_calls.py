@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from torch import Tensor
@@ -13,8 +13,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from helpers.grading.result import Cause
+from helpers.grading.source.learner_code import functions_of, names_in, values_used_by
 
 REFERENCES = "helpers.reference"
+FINDS_CODE_BY_NAME = {"__import__", "import_module", "modules", "globals", "eval", "exec"}
 USES_REFERENCE = Cause(
     "calls_reference", "Your answer calls the course's own solution in `helpers.reference`. Write your own."
 )
@@ -38,17 +40,17 @@ class Bar:
 class BarredCallDetector:
     """Records the first barred call. Raising it instead would let the answer's `except` hide it."""
 
-    def __init__(self, bars: Sequence[Bar], *, trusted: bool) -> None:
+    def __init__(self, bars: Sequence[Bar], *, is_needed: bool) -> None:
         self._reasons = {name: bar.reason for bar in bars for name in bar.names}
         self._arrays_reason = next((bar.reason for bar in bars if bar.arrays), None)
-        self._trusted = trusted
+        self._is_needed = is_needed
         self.violation: Cause | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         previous = sys.getprofile()
         with ExitStack() as stack:
-            if not self._trusted:
+            if self._is_needed:
                 if self._reasons or self._arrays_reason:
                     stack.enter_context(_Functions(self._note, self._note_tensors))
                 stack.callback(sys.setprofile, previous)
@@ -84,6 +86,19 @@ class BarredCallDetector:
                 self._note(called.__name__)
             elif self._arrays_reason and _library_of(called) == "numpy":
                 self._note_arrays("NumPy is")
+
+
+def may_reach_references(answer: object) -> bool:
+    """Whether the answer's code holds something from the course's solutions, or could import it."""
+    names = {name for function in functions_of(answer) for name in names_in(function.__code__)}
+    modules = {
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+        for value in values_used_by(answer)
+        if isinstance(value, ModuleType | FunctionType | type)
+    }
+    return bool(names & FINDS_CODE_BY_NAME) or any(
+        name == "helpers" or name.startswith(REFERENCES) for name in names | modules
+    )
 
 
 def _library_of(builtin: Any) -> str:

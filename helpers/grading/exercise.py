@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from helpers.device.placement import count_as_users
-from helpers.device.simulation import Syncs
+from helpers.device.syncs import Syncs
 from helpers.grading.barred_calls import Bar
 from helpers.grading.result import Cause
 

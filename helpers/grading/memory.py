@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+
+from helpers.device.placement import tensors_in
 
 
 class LiveBytes(TorchDispatchMode):
@@ -22,8 +23,9 @@ class LiveBytes(TorchDispatchMode):
         """Each operator's name, and the bytes alive just after it."""
         self.marks: list[tuple[str, int]] = []
         """Each label given to `mark`, and the length of the timeline at that moment."""
-        self._sizes: weakref.WeakKeyDictionary[UntypedStorage, int] = weakref.WeakKeyDictionary()
-        self._sizes.update({storage: storage.nbytes() for storage in _storages(list(held))})
+        self._sizes: dict[weakref.ref[UntypedStorage], int] = {}
+        for storage in _storages(held):
+            self._follow(storage)
         self.peak = self.now
         self._last_operator = ""
 
@@ -31,13 +33,16 @@ class LiveBytes(TorchDispatchMode):
     def now(self) -> int:
         return sum(self._sizes.values())
 
+    def _follow(self, storage: UntypedStorage) -> None:
+        self._sizes[weakref.ref(storage, self._sizes.pop)] = storage.nbytes()
+
     def mark(self, label: str) -> None:
         """Name the phase that begins here."""
         self.marks.append((label, len(self.timeline)))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        self._record(func, (args, kwargs), result)
+        self._record(func, [*args, *(kwargs or {}).values()], [result])
         return result
 
     def _record(self, func: Any, inputs: Any, result: Any) -> None:
@@ -47,12 +52,11 @@ class LiveBytes(TorchDispatchMode):
         given = set() if is_deep_copy or "lift_fresh" in func.__name__ else _storages(inputs)
         self._last_operator = func.__name__
         for storage in _storages(result):
-            if storage not in given or storage in self._sizes:
-                self._sizes[storage] = storage.nbytes()
+            if storage not in given or weakref.ref(storage) in self._sizes:
+                self._follow(storage)
         self.timeline.append((func.__name__.partition(".")[0], self.now))
         self.peak = max(self.peak, self.timeline[-1][1])
 
 
 def _storages(values: Any) -> set[UntypedStorage]:
-    tensors = (leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor) and not leaf.is_sparse)
-    return {tensor.untyped_storage() for tensor in tensors}
+    return {tensor.untyped_storage() for tensor in tensors_in(values) if not tensor.is_sparse}

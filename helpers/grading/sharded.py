@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 from torch.distributed.tensor import DTensor
 from torch.nn import Parameter
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -30,7 +30,7 @@ class RankBytes(LiveBytes):
     @property
     def now(self) -> int:
         # FSDP frees a gathered weight by resizing its storage to nothing.
-        return sum(map(UntypedStorage.nbytes, self._sizes))
+        return sum(storage.nbytes() for alive in list(self._sizes) if (storage := alive()) is not None)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if DTensor in types:
@@ -44,7 +44,7 @@ class RankBytes(LiveBytes):
             type(leaf) in (Tensor, Parameter) and not leaf.is_meta for leaf in tree_leaves(result)
         ):
             return result
-        self._record(func, (args, kwargs), result)
+        self._record(func, [*args, *(kwargs or {}).values()], [result])
         return result
 
 

@@ -31,22 +31,38 @@ class Ranks:
     """A group of live ranks. It can run one function after another, until one fails."""
 
     def __init__(self, world_size: int, backend: str = "gloo", *, labelled: bool = True) -> None:
-        if not isinstance(world_size, int) or not 1 <= world_size <= MOST_RANKS:
-            raise ValueError(f"world_size must be a whole number from 1 to {MOST_RANKS}, not {world_size!r}.")
         self._scratch = Path(tempfile.mkdtemp(prefix="ranks-"))
-        self._output = Output(self._scratch, world_size, labelled)
+        self._backend = backend
+        self._output = Output(self._scratch, labelled)
         self._processes: list[BaseProcess] = []
         self._pipes: list[Connection] = []
+        self.world_size = 0
         try:
-            for rank in range(world_size):
-                setup = (rank, world_size, backend, self._scratch)
-                process, pipe = processes.start(worker.serve, *setup, scratch=self._scratch, name=str(rank))
-                self._processes.append(process)
-                self._pipes.append(pipe)
-            self._collect(START_SECONDS, START_SECONDS)
+            self.regroup(world_size)
         except BaseException:
             self.close()
             raise
+
+    def regroup(self, world_size: int, *, patience: float = START_SECONDS) -> None:
+        """Form a new process group. Only the processes that are lacking are started, and spare ones wait."""
+        if not isinstance(world_size, int) or not 1 <= world_size <= MOST_RANKS:
+            raise ValueError(f"world_size must be a whole number from 1 to {MOST_RANKS}, not {world_size!r}.")
+        if self.world_size:
+            self.run(worker.leave_group, timeout=START_SECONDS, patience=patience)
+        for rank in range(len(self._processes), world_size):
+            process, pipe = processes.start(worker.serve, rank, scratch=self._scratch, name=str(rank))
+            self._processes.append(process)
+            self._pipes.append(pipe)
+            self._output.add_rank()
+        self.world_size, folder = world_size, Path(tempfile.mkdtemp(dir=self._scratch))
+        self.run(
+            worker.join_group,
+            world_size,
+            self._backend,
+            folder,
+            timeout=START_SECONDS,
+            patience=START_SECONDS,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +90,7 @@ class Ranks:
                 "global that it names: create open files, locks and generators inside it."
             ) from None
         try:
-            for rank, pipe in enumerate(self._pipes):
+            for rank, pipe in enumerate(self._pipes[: self.world_size]):
                 try:
                     pipe.send_bytes(pickled)
                 except OSError:
@@ -89,13 +105,14 @@ class Ranks:
 
     def _collect(self, timeout: float, patience: float, by_work: bool = False) -> list[Any]:
         results: dict[int, Any] = {}
-        positions: list[Position | None] = [None] * len(self._pipes)
-        activity, deadline = _Activity(self._processes), time.monotonic() + timeout
+        positions: list[Position | None] = [None] * self.world_size
+        pipes = self._pipes[: self.world_size]
+        activity, deadline = _Activity(self._processes[: self.world_size]), time.monotonic() + timeout
         limit = WorkLimit(timeout, lambda: activity.busy_seconds)
         is_late = limit.reached if by_work else lambda: time.monotonic() > deadline
-        while waiting := [pipe for rank, pipe in enumerate(self._pipes) if rank not in results]:
+        while waiting := [pipe for rank, pipe in enumerate(pipes) if rank not in results]:
             ready = wait(waiting, POLL_SECONDS)
-            for rank in (rank for rank, pipe in enumerate(self._pipes) if pipe in ready):
+            for rank in (rank for rank, pipe in enumerate(pipes) if pipe in ready):
                 try:
                     kind, value = self._pipes[rank].recv()
                 except (EOFError, OSError):

@@ -9,19 +9,21 @@ LINES_SHOWN = 2000
 class Output:
     """Rank 0 is shown as it prints. The others follow, in order, when the run ends."""
 
-    def __init__(self, scratch: Path, world_size: int, labelled: bool = True) -> None:
+    def __init__(self, scratch: Path, labelled: bool = True) -> None:
         self._labelled = labelled
         self._scratch = scratch
-        self._ranks = range(world_size)
         self._read_up_to: dict[str, int] = {}
-        self._shown = [0] * world_size
+        self._shown: list[int] = []
+
+    def add_rank(self) -> None:
+        self._shown.append(0)
 
     def show_live(self) -> None:
         self._show(0, "out", whole_lines=True)
 
     def show_rest(self, *, stderr: bool) -> None:
         for stream in ("out", "err") if stderr else ("out",):
-            for rank in self._ranks:
+            for rank in range(len(self._shown)):
                 self._show(rank, stream)
 
     def last_words(self, rank: int) -> list[str]:

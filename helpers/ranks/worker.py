@@ -1,4 +1,4 @@
-"""One rank: join the group, then run each function that the launcher sends."""
+"""One rank, which runs each function that the launcher sends. The first ones make it join a group."""
 
 import contextlib
 import inspect
@@ -37,20 +37,22 @@ def shared_folder() -> Path:
     return Path(os.environ[FOLDER_VARIABLE])
 
 
-def serve(pipe: Connection, rank: int, world_size: int, backend: str, scratch: Path) -> None:
-    sending = threading.Lock()
+def serve(pipe: Connection, rank: int) -> None:
+    sending, is_working = threading.Lock(), threading.Event()
 
     def send(kind: str, value: object = None) -> None:
         with sending:
             pipe.send((kind, value))
 
     try:
-        _join(rank, world_size, backend, scratch)
-        threading.Thread(target=_report_position, args=(send,), daemon=True).start()
-        send("returned", pickle.dumps(None))
+        _prepare(rank)
+        threading.Thread(target=_report_position, args=(send, is_working), daemon=True).start()
         while True:
-            fn, args = unpack(pipe.recv_bytes())
-            result = fn(*(args or _arguments_wanted(fn, rank, world_size)))
+            job = pipe.recv_bytes()
+            is_working.set()
+            fn, args = unpack(job)
+            result = fn(*(args or _arguments_wanted(fn)))
+            is_working.clear()
             sys.stdout.flush()
             send("returned", _pack_result(result))
     except BaseException as error:
@@ -65,28 +67,37 @@ def serve(pipe: Connection, rank: int, world_size: int, backend: str, scratch: P
         threading.Event().wait()
 
 
-def _join(rank: int, world_size: int, backend: str, scratch: Path) -> None:
+def _prepare(rank: int) -> None:
     torch.set_num_threads(1)
     # Forked ranks would otherwise draw identical numbers, unlike the processes of a real job.
     torch.default_generator.seed()
     np.random.seed()
     random.seed()
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
-    os.environ[FOLDER_VARIABLE] = str(scratch)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback_interface()
+
+
+def join_group(world_size: int, backend: str, folder: Path) -> None:
+    rank = int(os.environ["RANK"])
+    os.environ.update({"WORLD_SIZE": str(world_size), FOLDER_VARIABLE: str(folder)})
     if backend == "nccl":
         torch.cuda.set_device(rank)
-    store = dist.FileStore(str(scratch / "store"), world_size)
+    store = dist.FileStore(str(folder / "store"), world_size)
     dist.init_process_group(backend, store=store, rank=rank, world_size=world_size)
 
 
-def _arguments_wanted(fn: Callable[..., Any], rank: int, world_size: int) -> tuple[int, ...]:
+def leave_group() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def _arguments_wanted(fn: Callable[..., Any]) -> tuple[int, ...]:
     try:
         parameters = inspect.signature(fn).parameters.values()
     except ValueError:
         return ()
     required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return (rank, world_size)[: len(required)]
+    return tuple(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE")[: len(required)])
 
 
 def _pack_result(result: object) -> bytes:
@@ -107,9 +118,9 @@ def _pack_error(error: BaseException) -> bytes:
     return pickled
 
 
-def _report_position(send: Callable[[str, object], None]) -> None:
+def _report_position(send: Callable[[str, object], None], is_working: threading.Event) -> None:
     main = threading.main_thread().ident or 0
     with contextlib.suppress(OSError):
-        while True:
+        while is_working.wait():
             time.sleep(REPORT_SECONDS)
             send("position", position_of(main))

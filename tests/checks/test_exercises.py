@@ -10,6 +10,7 @@ from helpers.curriculum import chapter_of, chapters_with_labs
 from helpers.grading import Prediction
 from tests import answers
 from tests.cells import cells_of, run_cells, with_prints
+from tests.harness.reused_ranks import ranks_reused
 
 EVERY_NAME = [name for chapter in chapters_with_labs() for name in chapter.exercises]
 NAMES = [name for name in EVERY_NAME if unavailable(name) is None]
@@ -58,6 +59,12 @@ def from_notebook(folder, name, edit=str):
 def sample_of_the_images(monkeypatch):
     """nbval trains chapter 13's solution on the full data, which takes a minute for each answer."""
     monkeypatch.setenv("COURSE_DATA", "sample")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def warm_ranks():
+    with ranks_reused():
+        yield
 
 
 EVERY_EXERCISE = pytest.mark.parametrize("name", [case(name, "") for name in NAMES])

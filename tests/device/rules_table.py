@@ -14,6 +14,7 @@ from torch import nn
 TWO_DEVICES = "Expected all tensors to be on the same device, but found at least two devices, {0} and cpu!"
 GOT = "Expected all tensors to be on the same device, but got {} is on {}, different from other tensors on {}"
 INDICES = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+GENERATOR = "Expected a '{0.type}' device type for generator but found 'cpu'"
 NO_NUMPY = "can't convert {0} device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory"
 
 
@@ -111,6 +112,21 @@ REFUSED = {
     # native/cuda/Indexing.cu and native/Convolution.cpp
     "masked_fill": (lambda x, h: x.masked_fill(h > 0, 0), "but got mask on cpu and self on {0}"),
     "conv": (lambda x, h: F.conv1d(x, h[None]), "and weight type (torch.FloatTensor) should be the same"),
+    # core/Generator.h, check_generator
+    "a host generator": (lambda x, h: torch.rand(3, device=x.device, generator=torch.Generator()), GENERATOR),
+    "the default generator": (lambda x, h: x.normal_(generator=torch.default_generator), GENERATOR),
+    "a device generator": (
+        lambda x, h: torch.rand(3, generator=torch.Generator(x.device)),
+        "Expected a 'cpu' device type for generator but found '{0.type}'",
+    ),
+    # native/cuda/Blas.cpp
+    "integer mm": (lambda x, h: x.long() @ x.long(), "\"addmm_{0.type}\" not implemented for 'Long'"),
+    "integer bmm": (
+        lambda x, h: x.int()[None].bmm(x.int()[None]),
+        "\"baddbmm_{0.type}\" not implemented for 'Int'",
+    ),
+    # distributions/uniform.py
+    "a distribution": (lambda x, h: x + torch.distributions.Uniform(0, 1).sample([3]), TWO_DEVICES),
     # csrc/utils/tensor_numpy.cpp
     "numpy": (lambda x, h: x.numpy(), NO_NUMPY),
     "a NumPy function": (lambda x, h: np.exp(x), NO_NUMPY),
@@ -144,6 +160,14 @@ STAYS_ON_DEVICE = {
     "backward": lambda x, h: gradient(x, lambda x: RemembersInBackward.apply(x[1:]).cpu()),
     "autocast": lambda x, h: under(torch.autocast(x.device.type), lambda: x @ x),
     "a generator": lambda x, h: torch.rand(3, device=x.device, generator=torch.Generator(x.device)),
+    "a generator's device": lambda x, h: torch.rand(
+        3, generator=(g := torch.Generator(x.device)), device=g.device
+    ),
+    "drawn on the host": lambda x, h: torch.rand(3, generator=torch.Generator().manual_seed(1)).to(x.device),
+    "a distribution": lambda x, h: (
+        torch.distributions.Uniform(x, 2.0).sample() + torch.distributions.Normal(x, 1).sample()
+    ),
+    "integer products on the host": lambda x, h: (h.long() @ h.long()).to(x.device),
     "vmap": lambda x, h: torch.vmap(lambda row: row + torch.ones(3, device=row.device))(x),
     "save and load": lambda x, h: reloaded(x) + reloaded(h, map_location=x.device),
 }

@@ -10,6 +10,7 @@ import torch
 import torchgen
 
 from helpers.device import count_syncs, practice_device, stop_practice_device
+from helpers.device.rules import FLOAT_KERNELS
 from tests.device.rules_table import REFUSED, STAYS_ON_DEVICE, STAYS_ON_HOST, SYNCS, operands
 
 
@@ -68,6 +69,7 @@ def test_host_syncs_are_counted(device, name):
         ("torch_cpu", "expected self and mask to be on the same device, but got mask on "),
         ("torch_cpu", "should be the same or input should be a MKLDNN tensor and weight is a dense tensor"),
         ("torch_cpu", "No backend type associated with device type "),
+        ("torch_cpu", "' device type for generator but found '"),
         ("torch_python", " device type tensor to numpy. Use Tensor.cpu() to "),
     ],
 )
@@ -75,6 +77,15 @@ def test_the_words_are_in_pytorchs_own_libraries(library, words):
     path = max(Path(torch.__file__).parent.glob(f"lib/*{library}.*"), key=lambda path: path.stat().st_size)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         assert data.find(words.encode()) >= 0
+
+
+@pytest.mark.parametrize("operator", sorted(FLOAT_KERNELS.keys() - {"linear"}))
+def test_pytorchs_own_tests_give_cuda_no_integer_matrix_product(operator):
+    table = Path(torch.__file__).parent / "testing" / "_internal" / "common_methods_invocations.py"
+    entry = re.search(
+        rf"OpInfo\(\s*['\"]{operator}['\"],.*?dtypesIfCUDA=(\w+)", table.read_text("utf-8"), re.S
+    )
+    assert entry[1].startswith("floating_")
 
 
 @pytest.mark.parametrize(

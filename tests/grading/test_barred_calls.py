@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import math
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from helpers import check
 from helpers.grading import Bar, Exercise, grade
 from helpers.reference import losses
+from helpers.reference import storage_and_strides as strides
 
 MADE_EARLIER = torch.zeros(2, 3)
 ARRAY_MADE_EARLIER = np.zeros((2, 3))
@@ -99,3 +101,22 @@ def test_a_helper_with_a_barred_name_is_the_learners_own():
 
 def test_the_reference_is_no_answer():
     assert check(lambda x, dim=-1: losses.softmax(x, dim), "softmax").mistake == "calls_reference"
+
+
+def imports_it_for_a_scalar(shape):
+    if not shape:
+        from helpers.reference.storage_and_strides import contiguous_strides
+
+        return contiguous_strides(shape)
+    return tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
+
+
+@pytest.mark.parametrize("bars", [(), (Bar(["stride"], "No."),)])
+@pytest.mark.parametrize(
+    "answer", [imports_it_for_a_scalar, lambda shape: (1,) if shape else strides.contiguous_strides(shape)]
+)
+def test_nor_is_it_one_in_a_later_case(answer, bars):
+    exercise = Exercise(strides.contiguous_strides, barred=bars)
+    exercise.case("a vector")(lambda answer, draw: answer((3,)))
+    exercise.case("a scalar")(lambda answer, draw: answer(()))
+    assert grade(exercise, answer).mistake == "calls_reference"

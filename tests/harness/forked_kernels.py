@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections import defaultdict
+from functools import cache
 from multiprocessing.forkserver import ForkServer
 from pathlib import Path
 from unittest import mock
@@ -26,7 +27,7 @@ class ForkedKernel:
 
     def __init__(self, command, cwd, env, **_):
         self._output = tempfile.TemporaryDirectory()
-        job = (command[command.index("-f") :], cwd, dict(env))
+        job = (command[command.index("-f") :], cwd, dict(env), _address_for_ranks())
         with mock.patch.multiple(processes, **OWN_SERVER):
             self._process, pipe = processes.start(
                 _serve, *job, scratch=Path(self._output.name), name="kernel"
@@ -49,7 +50,27 @@ class ForkedKernel:
         self._process.kill()
 
 
-def _serve(pipe, arguments, cwd, env):
+@cache
+def _address_for_ranks():
+    """This process's own fork server, which saves each kernel from starting one."""
+    server = processes._servers[False]
+    with tempfile.TemporaryDirectory() as scratch:
+        process, pipe = processes.start(print, scratch=Path(scratch), name="first")
+        with pipe:
+            process.join()
+    return {name: value for name, value in vars(server).items() if name.endswith(("address", "authkey"))}
+
+
+class BorrowedServer(ForkServer):
+    def __init__(self, address):
+        super().__init__()
+        vars(self).update(address, _forkserver_alive_fd=os.open(os.devnull, os.O_WRONLY))
+
+    def ensure_running(self):
+        pass
+
+
+def _serve(pipe, arguments, cwd, env, address_for_ranks):
     from ipykernel.kernelapp import launch_new_instance
 
     os.setsid()  # Before Jupyter learns the id, since it signals the kernel's whole group.
@@ -57,5 +78,6 @@ def _serve(pipe, arguments, cwd, env):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    processes._servers[False] = BorrowedServer(address_for_ranks)
     sys.argv[1:] = arguments
     launch_new_instance()

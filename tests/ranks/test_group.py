@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 from helpers import run_ranks
-from helpers.ranks import RankError, RankTimeoutError
+from helpers.ranks import RankError, Ranks, RankTimeoutError
 from tests.conftest import run_python
 
 pytestmark = pytest.mark.slow
@@ -179,3 +179,13 @@ def test_bad_arguments_get_a_clear_error():
 
 def test_a_rank_collects_garbage_although_its_fork_server_does_not():
     assert run_ranks(gc.isenabled, 1) == [True]
+
+
+def test_regrouping_changes_the_world_size_and_keeps_the_processes():
+    with Ranks(2) as ranks:
+        seen = []
+        for world_size in (3, 1, 3):
+            ranks.regroup(world_size)
+            seen.append(ranks.run(lambda: (total(), os.getpid()), timeout=60, patience=20))
+    assert [[value for value, _ in each] for each in seen] == [[6, 6, 6], [1], [6, 6, 6]]
+    assert seen[0] == seen[2]

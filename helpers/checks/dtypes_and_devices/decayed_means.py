@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helpers.device.simulation import Syncs
+from helpers.device.syncs import Syncs
 from helpers.grading import Answer, Draw, Exercise
 from helpers.grading.result import Cause
 from helpers.reference import dtypes_and_devices as reference

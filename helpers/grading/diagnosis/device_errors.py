@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-
-from helpers.device.name import is_practice
 from helpers.grading.running.attempt import Attempt
 from helpers.grading.running.case_result import CaseResult
-from helpers.grading.source.learner_code import functions_of, names_in, values_used_by
+from helpers.grading.running.on_device import PICKS_A_DEVICE
+from helpers.grading.source.gpu_questions import takes_another_path_on_a_gpu
 
 MOST_LONG_CASES = 2
-CHOOSES_A_DEVICE = {"cuda", "is_cuda", "get_device", "mps", "accelerator", "choose_device"}
 NOT_TRIED = (
     "Your answer asks which GPU there is, so it may do otherwise on a real one, and its errors on the "
     "practice device were not counted. "
@@ -28,8 +25,9 @@ def first_device_error(attempt: Attempt, results: Sequence[CaseResult]) -> CaseR
         if not result.actual.handled_objects:
             continue
         outcome = attempt.run_on_device(result)
+        attempt.notes += {PICKS_A_DEVICE}.intersection(outcome.notes)
         if outcome.is_about_device:
-            if not (outcome.value and _chooses_a_device(attempt.answer)):
+            if not (outcome.value and takes_another_path_on_a_gpu(attempt.answer)):
                 return replace(result, actual=outcome)
             attempt.notes.append(NOT_TRIED)
             break
@@ -37,10 +35,3 @@ def first_device_error(attempt: Attempt, results: Sequence[CaseResult]) -> CaseR
         if cut_short == MOST_LONG_CASES:
             break
     return None
-
-
-def _chooses_a_device(answer: object) -> bool:
-    """On a machine with a GPU, such an answer would have chosen the GPU."""
-    names = {name for function in functions_of(answer) for name in names_in(function.__code__)}
-    devices = [value for value in values_used_by(answer) if isinstance(value, str | torch.device)]
-    return bool(names & CHOOSES_A_DEVICE) or any(str(d) == "cpu" and not is_practice(d) for d in devices)

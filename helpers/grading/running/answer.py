@@ -23,7 +23,7 @@ from helpers.grading.running.crashes import crash_outcome
 from helpers.grading.running.on_device import CaseOnDevice, EnoughSeen
 from helpers.grading.running.outcome import Outcome
 from helpers.grading.source.debugging import silenced
-from helpers.grading.source.learner_code import Revision, revised, values_used_by
+from helpers.grading.source.learner_code import Revision, revised
 from helpers.grading.values.calls import Call, record_call
 from helpers.grading.values.comparison import first_difference
 from helpers.grading.values.formatting import as_code
@@ -47,6 +47,8 @@ class Implementation:
     name: str
     parameters: Sequence[str] = ()
     """Their names in the exercise's signature."""
+    watched: bool = False
+    """Its calls are searched for barred ones, and for the course's own solutions."""
     eager: bool = False
     """`torch.compile` is switched off while the answer runs."""
     revision: Revision | None = None
@@ -113,10 +115,8 @@ class Answer:
         _reseed(next(self._seeds))
         self._implementation = implementation
         self._expected_types = expected_types
-        self._detector = BarredCallDetector(implementation.barred, trusted=implementation.trusted)
+        self._detector = BarredCallDetector(implementation.barred, is_needed=implementation.watched)
         self._function = implementation.function
-        kept = values_used_by(implementation.function) if implementation.on_device else []
-        self.device = CaseOnDevice(v for v in kept if isinstance(v, Tensor)) if kept else None
         self.was_used = False
         self._runs = self._plain_calls = 0
         self.calls: list[str] = []
@@ -125,6 +125,7 @@ class Answer:
         self.return_types: list[ValueType] = []
         self.returns: list[Any] = []
         self.notes: list[str] = []
+        self.device = CaseOnDevice(self._function, self.notes) if implementation.on_device else None
         self.remarks: list[Callable[[], str]] = []
         self.suspicion: Cause | None = None
         self.used_global_generator = False

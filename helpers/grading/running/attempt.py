@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from helpers.grading.barred_calls import may_reach_references
 from helpers.grading.exercise import Case, Exercise
 from helpers.grading.result import Cause
 from helpers.grading.running.case_result import CaseResult
@@ -53,6 +54,7 @@ class Attempt:
         self.notes: list[str] = []
         self._runner = runner
         self._implementation = replace(runner.implementation(answer, trusted=False), eager=self.compiles)
+        self._watches_every_case = bool(exercise.barred) or may_reach_references(answer)
         self._has_run_as_written = False
         self._skips_debugging = False
 
@@ -90,10 +92,10 @@ class Attempt:
         return self._run(result.case, None, self.exercise.seconds, **changes).actual
 
     def _run(self, case: Case, expected: Outcome | None, seconds: float, **changes: Any) -> CaseResult:
-        implementation, return_types = (
-            replace(self._implementation, **changes),
-            expected.return_types if expected else [],
-        )
+        # The watch is a profiler, under which Python code takes twice as long.
+        watched = self._watches_every_case or case is self.exercise.cases[0]
+        implementation = replace(self._implementation, watched=watched, **changes)
+        return_types = expected.return_types if expected else []
         return CaseResult(case, expected, self._runner.run(case, implementation, return_types, seconds))
 
     def _settle(self, written: CaseResult, plain: CaseResult) -> CaseResult:

@@ -5,6 +5,11 @@ import re
 from helpers.grading.result import Cause
 
 KNOWN = {
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|not linked with support for mps": Cause(
+        "asks_for_a_gpu",
+        "Your answer names a GPU, and this machine has none. Take the device from an input, as in "
+        "`device=x.device`, and the same code runs anywhere.",
+    ),
     r"modified by an in-?place op": Cause(
         "in_place",
         "A tensor that the backward pass needs was changed in place after the forward pass: by an operation "

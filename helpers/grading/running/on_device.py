@@ -1,7 +1,8 @@
 """A case on the practice device: what the case makes is on the device, and what the answer makes is not."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 from unittest import mock
 
@@ -13,11 +14,14 @@ from torch.utils._pytree import tree_leaves
 from helpers.device.name import PRACTICE, is_cpu
 from helpers.device.placement import DEVICE, EITHER, Place, author_of, caller, nearest, storage_of, users_line
 from helpers.device.rules import NO_BACKEND
-from helpers.device.simulation import Simulation, Syncs, count_syncs
+from helpers.device.simulation import Simulation, count_syncs
+from helpers.device.syncs import Syncs
 from helpers.execution.tracebacks import learner_lines, summarize, users_frames
 from helpers.grading.exercise import SyncRule
 from helpers.grading.result import Cause
 from helpers.grading.running.outcome import Outcome
+from helpers.grading.source.gpu_questions import notebook_picks_a_device, picks_a_device
+from helpers.grading.source.learner_code import values_used_by
 
 CPU_ONLY = "cpu_only"
 MOST_OPERATORS = 2000
@@ -28,6 +32,15 @@ MOVE_IT_BACK = "What `.cpu()` returns stays on the CPU, until you move it back w
 REGISTER_IT = "`.to(device)` moves a module's parameters and buffers, and no other tensor that it holds."
 MOVE_THE_MODEL = "A new layer is on the CPU until you move it, as with `model.to(x.device)`."
 COPY_IT = "NumPy reads only the CPU's memory. Stay in PyTorch, or call `.cpu()` first."
+USE_FLOATS = "CUDA's matrix products take floats only. Convert the operands, or multiply and then sum."
+MATCH_THE_GENERATOR = (
+    "A generator draws only on its own device. Make it with `torch.Generator(device=x.device)`, or draw on "
+    "the CPU and move the numbers."
+)
+PICKS_A_DEVICE = (
+    "Your answer picks a device for itself. That works only while its input is on the same one. Code that "
+    "takes the device from its input, as in `device=x.device`, works wherever that input is."
+)
 
 
 class EnoughSeen(BaseException):
@@ -37,20 +50,33 @@ class EnoughSeen(BaseException):
 class CaseOnDevice(Simulation):
     """It refuses only what the learner's own code put on the host, and only while that code runs."""
 
-    def __init__(self, kept_by_answer: Iterable[Tensor]) -> None:
+    def __init__(self, answer: object, notes: list[str]) -> None:
         super().__init__(unseen=EITHER)
         self._is_strict = False
-        self._refused: tuple[Exception, Tensor] | None = None
+        self._refused: tuple[Exception, Tensor | torch.Generator] | None = None
         self._operators_run = 0
         self._syncs = Syncs()
-        for tensor in kept_by_answer:
-            self.places.put(tensor, Place("host", "outside your answer"))
+        self._notes = notes
+        self._picks_a_device = picks_a_device(answer)
+        for kept in [] if notebook_picks_a_device(answer) else values_used_by(answer):
+            if isinstance(kept, Tensor):
+                self.places.put(kept, Place("host", "outside your answer"))
 
     def place_for_new_tensors(self) -> Place:
         return self._hosts_place_or(DEVICE)
 
     def place_after_cpu(self) -> Place:
         return self._hosts_place_or(EITHER)
+
+    def place_called_cpu(self) -> Place:
+        if not self._picks_a_device:
+            return self.place_after_cpu()
+        self._notes.append(PICKS_A_DEVICE)
+        return EITHER
+
+    def place_for_cpu_generator(self, maker: FrameType) -> Place:
+        is_known = author_of(maker) == "user" and not self._picks_a_device
+        return Place("host", users_line()) if is_known else EITHER
 
     @staticmethod
     def _hosts_place_or(otherwise: Place) -> Place:
@@ -66,9 +92,9 @@ class CaseOnDevice(Simulation):
         super().start()
         self._stack.enter_context(mock.patch.object(torch.export, "export", side_effect=EnoughSeen))
 
-    def refuse(self, error: Exception, tensor: Tensor) -> None:
+    def refuse(self, error: Exception, culprit: Tensor | torch.Generator) -> None:
         if self._is_strict:
-            self._refused = error, tensor
+            self._refused = error, culprit
             raise error
 
     def on_operator(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -97,6 +123,8 @@ class CaseOnDevice(Simulation):
             self._is_strict = was_strict
         for module in built.values():
             for tensor in (*module._parameters.values(), *module._buffers.values()):
+                if tensor is not None and self.places.of(tensor).name == "host":
+                    tensor.data = tensor.data.clone()  # A view that the module keeps stays behind.
                 if tensor is not None:
                     self.places.put(tensor, DEVICE)
 
@@ -134,9 +162,13 @@ class CaseOnDevice(Simulation):
         if self._refused is None:
             return None
         error, tensor = self._refused
+        lines = [*learner_lines(error), summarize(error)]
+        if not isinstance(tensor, Tensor) or isinstance(error, NotImplementedError):
+            advice = USE_FLOATS if isinstance(tensor, Tensor) else MATCH_THE_GENERATOR
+            cause = Cause(CPU_ONLY, f"{INTRODUCTION} {advice}")
+            return _outcome("raised", cause, lines)
         name, place = _name_of(tensor, error), self.places.of(tensor)
         shown = f"`{name}`" if name else f"a tensor of shape {tuple(tensor.shape)}"
-        lines = [*learner_lines(error), summarize(error)]
         if place is DEVICE:
             advice, lines = COPY_IT, [*lines, f"{shown} is on the device"]
         else:

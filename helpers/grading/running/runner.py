@@ -49,7 +49,8 @@ class CaseRunner:
     def __init__(self, exercise: Exercise, seed: int) -> None:
         self._exercise = exercise
         self._seed = seed
-        self._groups: dict[tuple[int, bool], Ranks] = {}
+        self._groups: dict[bool, Ranks] = {}
+        """An answer gets ranks of its own, so that a message it leaves in flight reaches no trusted code."""
 
     def __enter__(self) -> Self:
         return self
@@ -85,17 +86,26 @@ class CaseRunner:
         except TimeoutError as error:
             return _timed_out(seconds, error.args)
 
+    def _group_of(self, world_size: int, trusted: bool) -> Ranks:
+        if (group := self._groups.get(trusted)) and group.world_size == world_size:
+            return group
+        if group:
+            try:
+                group.regroup(world_size, patience=PATIENCE_SECONDS)
+            except RankError:  # An operation that the answer never waited for keeps the old group alive.
+                group = None
+        self._groups[trusted] = group or Ranks(world_size, labelled=not self._exercise.isolated)
+        return _warmed_up(self._groups[trusted])
+
     def _in_child(
         self, case: Case, implementation: Implementation, return_types: Sequence[ValueType], seconds: float
     ) -> Outcome:
-        key = (0, implementation.trusted)
-        if key not in self._groups:
-            self._groups[key] = _warmed_up(Ranks(1, labelled=False))
+        key = implementation.trusted
+        group = self._group_of(1, key)
         with tempfile.TemporaryDirectory() as folder:
             stack = Path(folder) / "stack"
             job = (case.scenario, implementation, return_types, self._seed, stack)
             try:
-                group = self._groups[key]
                 return group.run(_run_in_child, *job, timeout=seconds, patience=seconds, by_work=True)[0]
             except RankTimeoutError:
                 self._groups.pop(key).close()
@@ -107,18 +117,13 @@ class CaseRunner:
     def _on_ranks(
         self, case: Case, implementation: Implementation, return_types: Sequence[ValueType], seconds: float
     ) -> Outcome:
-        # An answer gets ranks of its own, so that a message it leaves in flight cannot reach trusted code.
-        key = (case.ranks, implementation.trusted)
-        if key not in self._groups:
-            self._groups[key] = _warmed_up(Ranks(case.ranks))
+        group = self._group_of(case.ranks, implementation.trusted)
         patience = seconds if implementation.trusted else PATIENCE_SECONDS
         job = (case.scenario, implementation, return_types, self._seed)
         try:
-            outcomes = self._groups[key].run(
-                _run_on_rank, *job, timeout=seconds, patience=patience, by_work=True
-            )
+            outcomes = group.run(_run_on_rank, *job, timeout=seconds, patience=patience, by_work=True)
         except RankError as error:
-            del self._groups[key]
+            del self._groups[implementation.trusted]
             return _failed_launch(error)
         if violation := _first_violation(dict(enumerate(outcomes))):
             return violation

@@ -27,7 +27,9 @@ def graded(source, reference=shifted, **options):
     return grade(exercise, run_cells("import numpy as np, torch", source)["f"])
 
 
-LEFT_BEHIND = "def f(x):\n    positions = torch.arange(len(x))\n    return x + positions"
+POSITIONS = "def f(x):\n    positions = torch.arange(len(x))\n"
+LEFT_BEHIND = f"{POSITIONS}    return x + positions"
+PICK = "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
 
 
 def test_the_feedback_has_the_line_the_tensor_and_where_it_was_made():
@@ -74,7 +76,7 @@ def test_what_a_gpu_refuses_fails(source):
         "def f(x):\n    print(x.numpy())\n    return x + torch.arange(len(x), device=x.device)",
         "def f(x):\n    with torch.device(x.device):\n        return x + torch.arange(len(x))",
         "def f(x): return torch.stack([value + torch.tensor(i) for i, value in enumerate(x)])",
-        "def f(x):\n    torch.Generator(str(x.device))\n    return x + torch.arange(len(x), device=x.device)",
+        f"{POSITIONS}    x.is_cpu or torch.cuda.current_stream()\n    return x + positions.to(x)",
     ],
     ids=["to", "there and back", "debugging", "a default device", "scalars", "a gap in the simulation"],
 )
@@ -88,13 +90,52 @@ def test_what_a_gpu_allows_passes(source):
     [
         "def f(x): return x + torch.arange(len(x), device='cuda' if x.is_cuda else 'cpu')",
         "def f(x): return x + torch.arange(len(x), device=x.get_device() if x.get_device() >= 0 else 'cpu')",
-        "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
-        "def f(x): return x + torch.arange(len(x)).to(device)",
+        f"{PICK}def f(x): return x + torch.arange(len(x)).to(device)",
+        f"{POSITIONS}    if x.is_cuda: positions = positions.to(x.device)\n    return x + positions",
+        f"{POSITIONS}    if x.device.type != 'cuda': return x + positions\n    return x + positions.to(x)",
+        f"{PICK}{POSITIONS}    if device != 'cpu': return x + positions.to(x)\n    return x + positions",
     ],
 )
-def test_an_answer_that_would_choose_a_gpu_passes_with_advice(source):
+def test_an_answer_that_would_use_a_real_gpu_passes_with_advice(source):
     result = graded(source)
-    assert result.passed and "asks which GPU" in result.feedback
+    assert result.passed and "takes the device from its input" in result.feedback
+
+
+def test_a_global_tensor_may_be_on_the_notebooks_device():
+    assert graded(
+        f"{PICK}TABLE = torch.arange(9, device=device)\ndef f(x): return x + TABLE[: len(x)]"
+    ).passed
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "if x.is_cuda: torch.cuda.synchronize()",
+        "if x.device.type != 'cpu': torch.accelerator.synchronize()",
+        "with torch.autocast('cuda' if x.is_cuda else 'cpu', enabled=False): pass",
+        "x = x.to('cuda' if torch.cuda.is_available() else 'cpu')",
+    ],
+)
+def test_a_mention_of_gpus_excuses_no_tensor_that_is_left_behind(before):
+    assert graded(f"{POSITIONS}    {before}\n    return x + positions").mistake == "cpu_only"
+
+
+@pytest.mark.parametrize(
+    ("nothing", "advice"),
+    [
+        ("torch.rand(1, device=x.device, generator=torch.Generator())", "only on its own device"),
+        ("(x.long() @ x.long())", "take floats only"),
+        ("torch.distributions.Uniform(0, 1).sample(x.shape)", "was left on the CPU"),
+    ],
+)
+def test_each_kind_of_refusal_has_its_advice(nothing, advice):
+    result = graded(f"def f(x): return x + torch.arange(len(x), device=x.device) + 0 * {nothing}")
+    assert result.mistake == "cpu_only" and advice in result.feedback
+
+
+def test_a_fixed_gpu_is_pointed_to_the_inputs_device():
+    result = graded("def f(x): return x + torch.arange(len(x)).to('cuda')")
+    assert not result.passed and (torch.cuda.is_available() or "device=x.device" in result.feedback)
 
 
 def test_where_devices_are_not_taught_it_is_a_remark():
@@ -124,11 +165,30 @@ def test_a_module_is_moved_as_its_user_would_move_it(is_buffer):
     assert is_buffer or ("`self.table` was left" in result.feedback and "buffers" in result.feedback)
 
 
+@pytest.mark.parametrize("kept", ["self.table.device", "self.table[:]"])
+def test_what_a_module_remembers_from_its_init_is_not_moved(kept):
+    source = f"""
+class Shifted(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.nn.Buffer(torch.arange(3))
+        self.kept = {kept}
+
+    def forward(self, x):
+        return x + self.table.to(self.kept)
+"""
+    shifted = run_cells("import torch", source)["Shifted"]
+    exercise = Exercise(shifted, any_device=True)
+    exercise.case("a vector")(lambda answer, draw: answer.run(answer(), draw(3)))
+    assert grade(exercise, shifted).mistake == "cpu_only"
+
+
 def process_state():
     stacks = torch._C._len_torch_function_stack(), torch._C._len_torch_dispatch_stack()
     hooks = len(nn.modules.module._global_parameter_registration_hooks)
     registered = len(torch.serialization._package_registry), torch._C._get_privateuse1_backend_name()
-    return torch.accelerator.current_accelerator(), torch.export.export, stacks, hooks, registered
+    replaced = torch.export.export, torch.Generator, torch.accelerator.synchronize, torch.cuda.synchronize
+    return torch.accelerator.current_accelerator(), replaced, stacks, hooks, registered
 
 
 def graphs_compiled():
