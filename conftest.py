@@ -44,6 +44,12 @@ def pytest_runtest_setup(item):
 
 
 @pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """The workers fill the cores already, so more threads would only wait for each other."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
     """A worker takes a notebook, a file, or one chapter's exercises, whose references it then runs once."""
     from xdist.scheduler import LoadScopeScheduling

@@ -26,7 +26,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "installed.sha256"
 PIP_RUNNING = VENV / "pip-was-running"
 WANTED = VENV / "wanted.txt"
-TWO_AT_A_TIME = ["-n", "2"]
+IN_PARALLEL = ["-n", "3", "--no-loadscope-reorder"]  # On two cores, the third runs while another waits.
 OPTIONAL = "# optional"
 
 
@@ -87,7 +87,7 @@ def install():  # type: () -> None
 
 def run(arguments):  # type: (list[str]) -> int
     if arguments[:1] == ["test"]:
-        command, folder = ["pytest", "--nbval"] + (arguments[1:] or TWO_AT_A_TIME), ROOT
+        command, folder = ["pytest", "--nbval"] + (arguments[1:] or IN_PARALLEL), ROOT
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # An idle thread must not spin on another's core.
     else:
         for_jupyter = not arguments or (arguments[0].startswith("-") and arguments[0] != "--help")

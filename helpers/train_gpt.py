@@ -4,7 +4,7 @@
     torchrun --nproc-per-node=8 train_gpt.py --text book.txt --out runs/big --parallel fsdp
 
 To resume a run, give the same command again. On several nodes, --out must be on a disk that all of them see.
-It needs torch, numpy, safetensors and tensorboard. The branches for CUDA and NCCL have not been run.
+It needs torch, numpy, safetensors and tensorboard. The branches for CUDA, NCCL and MPS have not been run.
 """
 
 import argparse
@@ -85,7 +85,7 @@ LAUNCH: dict[str, tuple[Any, str]] = {
 }
 CHOICES = {
     "precision": ["float32", "bfloat16", "float16"],
-    "device": ["auto", "cpu", "cuda"],
+    "device": ["auto", "cpu", "cuda", "mps"],
     "parallel": ["ddp", "fsdp"],
 }
 MAY_BE_ZERO = {"dropout", "warmup", "weight_decay", "seed", "stop_at", "peak_tflops", "sample"}
@@ -158,6 +158,10 @@ def pick_device(wanted: str) -> torch.device:
     gpus, needed = torch.cuda.device_count(), int(os.environ.get("LOCAL_WORLD_SIZE", world_size()))
     if wanted == "cuda" and gpus < needed:
         raise RunError(f"--device cuda needs {needed} GPU(s) on this node, and PyTorch sees {gpus}.")
+    if wanted == "mps":
+        if needed > 1 or not torch.backends.mps.is_available():
+            raise RunError("--device mps needs a Mac's GPU, and a single process.")
+        return torch.device("mps")
     if wanted == "cpu" or gpus < needed:
         return torch.device("cpu")
     torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", rank())))
@@ -461,8 +465,8 @@ def flops_per_token(vocab: int, settings: Settings) -> int:
 
 
 def clock(device: torch.device) -> float:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
     return time.perf_counter()
 
 

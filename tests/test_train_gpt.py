@@ -379,3 +379,14 @@ def test_the_reference_lists_every_flag():
     page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     flags = [train_gpt.flag(name) for name in vars(train_gpt.parse(["--out", "run"]))]
     assert [flag for flag in flags if f"`{flag}" not in page] == []
+
+
+@pytest.mark.parametrize(("has_mps", "ranks"), [(True, 1), (True, 2), (False, 1)])
+def test_a_macs_gpu_serves_one_process(monkeypatch, has_mps, ranks):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: has_mps)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
+    if has_mps and ranks == 1:
+        assert train_gpt.pick_device("mps") == torch.device("mps")
+    else:
+        with pytest.raises(train_gpt.RunError, match="needs a Mac's GPU"):
+            train_gpt.pick_device("mps")

@@ -86,11 +86,6 @@ def author_of(frame: FrameType) -> Author:
     return "user" if id(frame.f_code) in _adopted else _author_of_file(frame.f_code.co_filename)
 
 
-def sees_the_device(frame: FrameType) -> bool:
-    """The rest of PyTorch is told that every tensor is on the CPU. Distributions only pass a device on."""
-    return author_of(frame) == "user" or frame.f_globals.get("__name__", "").startswith("torch.distributions")
-
-
 @cache
 def _author_of_file(filename: str) -> Author:
     if filename.startswith(("<eval_with_key>", TORCH)):  # The first is code that FX generates.

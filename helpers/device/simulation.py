@@ -32,7 +32,6 @@ from helpers.device.placement import (
     author_of,
     caller,
     is_on_the_users_behalf,
-    sees_the_device,
     storage_of,
     tensors_in,
     users_line,
@@ -45,6 +44,8 @@ KEEP_THEIR_INPUTS_DEVICE = {torch.tensor, torch.as_tensor, torch.asarray, torch.
 FROM_HOST_DATA = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
 BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 READ_ALL_VALUES = {Tensor.tolist, Tensor.__repr__, Tensor.__format__}
+CPU_OF_A_HOST_TENSOR = torch.device("cpu")
+"""PyTorch's own code is told "cpu" for every tensor. By its identity, this object says that it is true."""
 REPR_SUFFIX = re.compile(r"(?=(,\s+(dtype|grad_fn|requires_grad|size)=.*)?\)$)", re.DOTALL)
 
 Call = Callable[..., Any]
@@ -97,6 +98,9 @@ class Simulation:
     def place_called_cpu(self) -> Place:
         """What the user's `device="cpu"` means."""
         return self.place_after_cpu()
+
+    def place_beside_a_host_tensor(self) -> Place:
+        return HOST
 
     def place_for_cpu_generator(self, maker: FrameType) -> Place:
         return HOST
@@ -153,9 +157,11 @@ class Simulation:
         value, name = getter(tensor), getattr(getter.__self__, "__name__", "")
         if name == "grad" and value is not None and self.places.of(value) is EITHER:
             self.places.put(value, self.places.of(tensor))
-        if name not in ("device", "is_cpu") or not sees_the_device(caller()):
+        if name not in ("device", "is_cpu") or not tensor.is_cpu:
             return value
-        if not tensor.is_cpu or self.places.of(tensor).name == "host":
+        if self.places.of(tensor).name == "host":
+            return CPU_OF_A_HOST_TENSOR if name == "device" else value
+        if author_of(caller()) != "user":
             return value
         return PRACTICE if name == "device" else False
 
@@ -197,11 +203,13 @@ class Simulation:
             return None
         if is_practice(device):
             return DEVICE
+        if device is CPU_OF_A_HOST_TENSOR:
+            return self.place_beside_a_host_tensor()
         frame = caller()
         while frame.f_back and frame.f_globals is vars(torch.nn.modules.module):  # As from `model.to`.
             frame = frame.f_back
         # Other code says `device=x.device`, and has been told "cpu" wherever x is.
-        return self.place_called_cpu() if sees_the_device(frame) else EITHER
+        return self.place_called_cpu() if author_of(frame) == "user" else EITHER
 
     def _placed(
         self, result: Tensor, place: Place, function: Call, inputs: Sequence[Tensor], blocks: bool

@@ -108,7 +108,7 @@ def test_what_cannot_be_graded_has_no_score(mark, damage):
 @pytest.mark.parametrize("damage", COSTS_ONE)
 def test_a_bad_answer_costs_only_its_exercise(mark, damage):
     answer, note = COSTS_ONE[damage]
-    grade = mark(solved(softmax=answer), exercise_seconds=15 if damage == "memory" else 4, memory_mb=1000)
+    grade = mark(solved(softmax=answer), exercise_seconds=15 if damage == "memory" else 2.5, memory_mb=1000)
     assert (grade.score, grade.points["softmax"]) == (FULL - 1, 0) and note in " ".join(grade.notes), (
         grade.notes
     )

@@ -61,6 +61,16 @@ def gradient(leaf, function):
     return leaf.grad
 
 
+def step_after_a_late_move(x):
+    model = nn.Linear(3, 1)
+    optimizer = torch.optim.SGD(model.parameters(), momentum=0.9, foreach=False)
+    model(torch.ones(3)).backward()
+    optimizer.step()
+    optimizer.load_state_dict(reloaded(optimizer.state_dict()))
+    model.to(x.device)(x).sum().backward()
+    optimizer.step()
+
+
 def under(context, action):
     with context:
         return action()
@@ -125,7 +135,8 @@ REFUSED = {
         lambda x, h: x.int()[None].bmm(x.int()[None]),
         "\"baddbmm_{0.type}\" not implemented for 'Int'",
     ),
-    # distributions/uniform.py
+    # optim/optimizer.py and distributions/uniform.py, which follow the device of a tensor that they have
+    "an optimizer's state, loaded before the move": (lambda x, h: step_after_a_late_move(x), TWO_DEVICES),
     "a distribution": (lambda x, h: x + torch.distributions.Uniform(0, 1).sample([3]), TWO_DEVICES),
     # csrc/utils/tensor_numpy.cpp
     "numpy": (lambda x, h: x.numpy(), NO_NUMPY),

@@ -135,6 +135,10 @@ def test_packed_records_come_back_as_they_were_written(records, batch_size):
 def test_the_lesson_runs_under_spawn_and_leaves_nothing_behind(tmp_path):
     lesson = nbformat.read(ROOT / "notebooks" / "18_input_pipelines.ipynb", 4)
     code = "assert torch.multiprocessing.get_start_method() == 'spawn' and report.startswith('not run')"
+    # The last section starts no worker, and trains a model. nbval runs it with the rest of the lesson.
+    *_, cleanup = (cell for cell in lesson.cells if cell.cell_type == "code")
+    training = next(i for i, cell in enumerate(lesson.cells) if "model = GPT(" in cell.source)
+    lesson.cells[training:] = [cleanup]
     lesson.cells.append(nbformat.v4.new_code_cell(code))
     nbformat.write(lesson, tmp_path / "lesson.ipynb")
     settings = ["--nbval-current-env", "--nbval-sanitize-with", ROOT / "helpers" / "nbval_sanitize.cfg"]

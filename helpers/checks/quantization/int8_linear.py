@@ -10,6 +10,7 @@ from helpers.reference import quantization as reference
 
 int8_linear = Exercise(
     reference.int8_linear,
+    stays_on_cpu="CUDA has no general matrix product for integers.",
     hints=[
         "Write one output as a sum over the inputs. Which factors are the same in every term?",
         "The scales can wait until after the sum. The zero point belongs to every term. One product of two "

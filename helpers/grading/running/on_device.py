@@ -74,6 +74,9 @@ class CaseOnDevice(Simulation):
         self._notes.append(PICKS_A_DEVICE)
         return EITHER
 
+    def place_beside_a_host_tensor(self) -> Place:
+        return Place("host", users_line())
+
     def place_for_cpu_generator(self, maker: FrameType) -> Place:
         is_known = author_of(maker) == "user" and not self._picks_a_device
         return Place("host", users_line()) if is_known else EITHER

@@ -69,5 +69,6 @@ def shards_through_forward(model, load, shards, seed):
     with ThreadPoolExecutor(4) as pool:
         for x, y in pool.map(lambda n: load(number=n), torch.randperm(shards, generator=generator).tolist()):
             optimizer.zero_grad()
-            F.cross_entropy(model.forward(torch.normal(x, 0.1, generator=generator)), y).backward()
+            noisy = torch.normal(x.cpu(), 0.1, generator=generator).to(x.device)
+            F.cross_entropy(model.forward(noisy), y).backward()
             optimizer.step()
