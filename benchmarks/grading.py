@@ -29,9 +29,9 @@ def write_class(folder: Path, size: int) -> None:
         (folder / f"student{number:03d}.ipynb").write_text(text, encoding="utf-8")
 
 
-def measure(folder: Path, size: int, *flags: str) -> dict[str, float]:
+def measure(folder: Path, size: int, *flags: str, lab: str = "09") -> dict[str, float]:
     out = f"{folder}-out{''.join(flags)}"
-    command = [sys.executable, "-m", "helpers", "grade", str(folder), "--lab", "09", "--out", out, *flags]
+    command = [sys.executable, "-m", "helpers", "grade", str(folder), "--lab", lab, "--out", out, *flags]
     before, start, peak = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter(), 0
     # The fork server is never waited for, so its time, with that of its children, is read while it lives.
     servers: dict[int, float] = {}

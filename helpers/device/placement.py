@@ -21,7 +21,7 @@ RELAYING_FILES = tuple(str(Path(TORCH, name)) for name in ("_tensor.py", "_ops.p
 _adopted: dict[int, CodeType] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Place:
     name: Literal["device", "host", "either"]
     origin: str = ""
@@ -59,10 +59,15 @@ class Placements:
 
 def storage_of(tensor: Tensor) -> UntypedStorage | None:
     """None for a tensor with no data of its own in the CPU's memory: meta, sparse, batched or a DTensor."""
+    with torch._C.DisableTorchFunction():
+        return storage_inside_a_mode(tensor)
+
+
+def storage_inside_a_mode(tensor: Tensor) -> UntypedStorage | None:
+    """The same, and faster, where function modes are off already."""
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         return None
-    with torch._C.DisableTorchFunction():
-        return tensor.untyped_storage() if tensor.is_cpu and torch._C._has_storage(tensor) else None
+    return tensor.untyped_storage() if tensor.is_cpu and torch._C._has_storage(tensor) else None
 
 
 def tensors_in(values: Any) -> list[Tensor]:
@@ -71,7 +76,7 @@ def tensors_in(values: Any) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
-        elif isinstance(value, list | tuple) and value and not isinstance(value[0], int | float):
+        elif isinstance(value, (list, tuple)) and value and not isinstance(value[0], (int, float)):
             found += tensors_in(value)
     return found
 
@@ -121,7 +126,7 @@ def nearest(frame: FrameType, *authors: Author) -> FrameType:
 def is_on_the_users_behalf() -> bool:
     """Whether the operator that is being handled was asked for by the user's code, and not the course's."""
     frame = nearest(caller(), "user", "course")
-    if frame.f_back and frame.f_code.co_name == "on_function":
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = nearest(frame.f_back, "user", "course")
     return author_of(frame) == "user"
 

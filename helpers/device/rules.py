@@ -23,6 +23,7 @@ SIZED_BY_VALUES = {
     *("nonzero", "masked_select", "bincount", "repeat_interleave"),
     *("_unique2", "unique_dim", "unique_consecutive"),
 }
+MAY_WAIT = INDEXING | READS_VALUES | SIZED_BY_VALUES
 FLOAT_KERNELS = {
     **dict.fromkeys(["mm", "addmm", "addbmm", "matmul", "linear"], "addmm_practice"),
     **dict.fromkeys(["bmm", "baddbmm"], "baddbmm_practice"),
@@ -127,8 +128,8 @@ def _type_name(operand: Operand) -> str:
 
 
 def lacking_kernel(operator: Any, args: Sequence[Any]) -> str | None:
-    kernel = FLOAT_KERNELS.get(operator.name().removeprefix("aten::").partition(".")[0])
-    if not kernel or args[0].is_floating_point() or args[0].is_complex():
+    kernel = FLOAT_KERNELS.get(operator.__name__.partition(".")[0])
+    if not kernel or operator.namespace != "aten" or args[0].is_floating_point() or args[0].is_complex():
         return None
     name = args[0].type().removeprefix("torch.").removesuffix("Tensor")
     return f"\"{kernel}\" not implemented for '{name}'" if args[0].numel() and args[1].numel() else None

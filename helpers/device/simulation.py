@@ -32,6 +32,7 @@ from helpers.device.placement import (
     author_of,
     caller,
     is_on_the_users_behalf,
+    storage_inside_a_mode,
     storage_of,
     tensors_in,
     users_line,
@@ -44,6 +45,11 @@ KEEP_THEIR_INPUTS_DEVICE = {torch.tensor, torch.as_tensor, torch.asarray, torch.
 FROM_HOST_DATA = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
 BACKWARD = {Tensor.backward, torch.autograd.backward, torch.autograd.grad}
 READ_ALL_VALUES = {Tensor.tolist, Tensor.__repr__, Tensor.__format__}
+HANDLED = {
+    *(*FACTORIES, *BACKWARD, *READ_ALL_VALUES, torch.device, torch._C._nn._parse_to, Tensor.__deepcopy__),
+    *(Tensor.type, Tensor.numpy, Tensor.__array__, Tensor.cpu, Tensor.to, Tensor.type_as),
+}
+"""Any other function's result follows its operands, unless it is given a device."""
 CPU_OF_A_HOST_TENSOR = torch.device("cpu")
 """PyTorch's own code is told "cpu" for every tensor. By its identity, this object says that it is true."""
 REPR_SUFFIX = re.compile(r"(?=(,\s+(dtype|grad_fn|requires_grad|size)=.*)?\)$)", re.DOTALL)
@@ -66,8 +72,9 @@ class Simulation:
         self.places = Placements(unseen)
         self.counts: list[Syncs] = []
         self._functions, self._operators = _Functions(self), _Operators(self)
-        self._new_tensors_go_to: Place | None = None
         self._function: Call | None = None
+        self._arguments: Sequence[Any] = ()
+        self._wanted: Place | None = None
         self._stack = ExitStack()
 
     def start(self) -> None:
@@ -116,6 +123,8 @@ class Simulation:
     def on_function(self, function: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if getattr(function, "__name__", "") == "__get__":
             return self._attribute(function, args[0])
+        if function not in HANDLED and "device" not in kwargs and "generator" not in kwargs:
+            return self._call(function, args, kwargs, wanted=None)
         if function in BACKWARD:
             with self._functions_seen_in_backward():
                 return function(*args, **kwargs)
@@ -134,12 +143,7 @@ class Simulation:
         if wanted is DEVICE:
             args = ["cpu" if is_practice(value) else value for value in args]
             kwargs = kwargs | {"device": "cpu"} if "device" in kwargs else kwargs
-        outer = self._function, self._new_tensors_go_to
-        self._function, self._new_tensors_go_to = function, wanted or self._common_place(tensors)
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            self._function, self._new_tensors_go_to = outer
+        result = self._call(function, args, kwargs, wanted)
         if function is torch._C._nn._parse_to:  # `Module.to` passes this on to each of its tensors.
             return (PRACTICE, *result[1:]) if wanted is DEVICE else result
         if wanted and isinstance(result, Tensor) and "out" not in kwargs:
@@ -152,6 +156,14 @@ class Simulation:
         if function is Tensor.__deepcopy__:
             self.places.put(result, self.places.of(args[0]))
         return result
+
+    def _call(self, function: Call, args: Sequence[Any], kwargs: dict[str, Any], wanted: Place | None) -> Any:
+        outer = self._function, self._arguments, self._wanted
+        self._function, self._arguments, self._wanted = function, (*args, *kwargs.values()), wanted
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self._function, self._arguments, self._wanted = outer
 
     def _attribute(self, getter: Any, tensor: Tensor) -> Any:
         value, name = getter(tensor), getattr(getter.__self__, "__name__", "")
@@ -249,26 +261,31 @@ class Simulation:
             yield
 
     def on_operator(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        storages = [storage_of(tensor) for tensor in tensors_in([*args, *kwargs.values()])]
-        places = [self.places.of_storage(storage) for storage in storages]
-        if any(place.name == "host" for place in places) and hasattr(operator, "_schema"):
+        storages = [*map(storage_inside_a_mode, tensors_in((*args, *kwargs.values()) if kwargs else args))]
+        places = [*map(self.places.of_storage, storages)]
+        if places.count(DEVICE) + places.count(EITHER) < len(places) and hasattr(operator, "_schema"):
             self._check_operands(operator, args, kwargs)
-        lacking = rules.lacking_kernel(operator, args) if DEVICE in places else None
-        if lacking and is_on_the_users_behalf():
-            self.refuse(NotImplementedError(lacking), args[0])
-        if self.counts and DEVICE in places and self._is_counted(operator, args, kwargs):
+        name = operator.__name__.partition(".")[0]
+        if name in rules.FLOAT_KERNELS and DEVICE in places:
+            self._check_dtype(operator, args)
+        if (
+            name in rules.MAY_WAIT
+            and DEVICE in places
+            and self.counts
+            and self._is_counted(operator, args, kwargs)
+        ):
             self.count()
         result = operator(*args, **kwargs)
-        if operator.name().startswith("aten::set_"):  # The tensor takes the place of its new storage.
+        if name == "set_":  # The tensor takes the place of its new storage.
             return result
-        if not storages or operator is torch.ops.aten.lift_fresh.default:
-            storages, place = [], self._new_tensors_go_to or self._place_outside_a_function()
+        if not storages or name == "lift_fresh":
+            storages, place = [], self._place_with_no_operand()
         else:
             place = _common(places)
-        for storage in map(storage_of, tensors_in([result])):
-            if not any(storage is given for given in storages):
+        for storage in map(storage_inside_a_mode, tensors_in([result])):
+            if storage not in storages:
                 self.places.put_storage(storage, place)
-        if operator is torch.ops.aten._pack_padded_sequence.default:
+        if name == "_pack_padded_sequence":
             self.places.put(result[1], EITHER)
         return result
 
@@ -282,14 +299,20 @@ class Simulation:
             if any(operand.tensor.ndim or operand.place is DEVICE for operand in moved):
                 self.count(transfer=True, sync=not (name == "copy_" and any(args[2:])))
 
+    def _check_dtype(self, operator: Any, args: Sequence[Any]) -> None:
+        if (lacking := rules.lacking_kernel(operator, args)) and is_on_the_users_behalf():
+            self.refuse(NotImplementedError(lacking), args[0])
+
     def _is_counted(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
         # Printing is counted as one sync, and only the CPU's `one_hot` checks its input's range.
         if self._function in READ_ALL_VALUES or self._function is torch.nn.functional.one_hot:
             return False
         return hasattr(operator, "_schema") and rules.waits_for_values(operator, args, kwargs)
 
-    def _place_outside_a_function(self) -> Place:
-        """`from_numpy` and `torch.Tensor(...)` pass no function mode. Nor does C++, as in backward."""
+    def _place_with_no_operand(self) -> Place:
+        if self._function:
+            return self._wanted or self._common_place(tensors_in(self._arguments))
+        # `from_numpy` and `torch.Tensor(...)` pass no function mode. Nor does C++, as in backward.
         author = author_of(caller())
         return self.place_for_new_tensors() if author in ("user", "course") else EITHER
 
@@ -304,9 +327,9 @@ class Simulation:
 
 
 def _common(places: Sequence[Place]) -> Place:
-    if any(place is DEVICE for place in places):
+    if DEVICE in places:
         return DEVICE
-    return EITHER if not places or any(place is EITHER for place in places) else places[0]
+    return EITHER if not places or EITHER in places else places[0]
 
 
 class _Functions(TorchFunctionMode):

@@ -8,6 +8,9 @@ from helpers import check
 from helpers.checks import find_exercise, unavailable
 from helpers.curriculum import chapter_of, chapters_with_labs
 from helpers.grading import Prediction
+from helpers.grading.diagnosis import causes
+from helpers.grading.diagnosis.repair import locate_slip
+from helpers.grading.source import edits
 from tests import answers
 from tests.cells import cells_of, run_cells, with_prints
 from tests.harness.reused_ranks import ranks_reused
@@ -106,6 +109,11 @@ def test_a_right_answer_in_another_style_passes(name, answer):
     assert result.passed, result.feedback
 
 
+def slip_if_it_can_give_the_id(attempt, results, rules=()):
+    """Once the cause is settled, the search for an edit only adds a sentence, and takes up to two seconds."""
+    return locate_slip(attempt, results, rules) if rules is edits.OF_ONE_TOKEN else None
+
+
 KNOWN = [
     (name, mistake.answer, mistake.cause.id) for name in NAMES for mistake in find_exercise(name).mistakes
 ]
@@ -115,7 +123,8 @@ KNOWN = [
     ("name", "answer", "mistake"),
     [case(n, getattr(a, "__name__", m), a, m) for n, a, m in [*KNOWN, *answers.WRONG] if n in NAMES],
 )
-def test_a_mistake_fails_with_its_own_diagnosis(name, answer, mistake):
+def test_a_mistake_fails_with_its_own_diagnosis(name, answer, mistake, monkeypatch):
+    monkeypatch.setattr(causes, "locate_slip", slip_if_it_can_give_the_id)
     result = check(answer, name)
     assert result.status in ("wrong", "crashed", "timed_out"), result.feedback
     assert mistake in (None, result.mistake), result.feedback

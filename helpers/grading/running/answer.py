@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from helpers.device.placement import DEVICE
 from helpers.execution.tracebacks import summarize
 from helpers.grading.barred_calls import Bar, BarredCallDetector
 from helpers.grading.exercise import SyncRule
@@ -103,6 +104,20 @@ class Draw:
 
     def integers(self, high: int, *shape: int) -> Tensor:
         return torch.randint(high, shape, generator=self.generator)
+
+
+class _DrawOnDevice(Draw):
+    """Places each tensor itself, which is much faster than passing through the simulation."""
+
+    def __init__(self, seed: int, device: CaseOnDevice) -> None:
+        super().__init__(seed)
+        self._device = device
+
+    def __call__(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            drawn = super().__call__(*shape, dtype=dtype)
+        self._device.places.put(drawn, DEVICE)
+        return drawn
 
 
 class Answer:
@@ -238,7 +253,7 @@ class Answer:
     def running(self, *, watched: bool = True) -> Iterator[None]:
         """`watched=False` is for `torch.compile`, which would trace the detector of barred calls."""
         self._runs += 1
-        grad_was_enabled, random_state = torch.is_grad_enabled(), _random_state()
+        grad_was_enabled, random_state = torch.is_grad_enabled(), self.device or _random_state()
         try:
             with ExitStack() as stack:
                 if watched and self._implementation.eager:
@@ -253,7 +268,7 @@ class Answer:
         except BaseException as error:
             raise _Ended(self._barred() or crash_outcome(error, self._implementation.function)) from None
         # So that what the case builds next does not depend on how many numbers the answer drew.
-        self.used_global_generator |= _random_state() != random_state
+        self.used_global_generator |= not self.device and _random_state() != random_state
         _reseed(next(self._seeds))
         if barred := self._barred():
             raise _Ended(barred)
@@ -270,7 +285,8 @@ def run_case(
     scenario: Callable[..., Any], implementation: Implementation, return_types: Sequence[ValueType], seed: int
 ) -> Outcome:
     """`return_types` are those that the reference returned, call by call."""
-    answer, draw, started = Answer(implementation, return_types, seed), Draw(seed), time.thread_time()
+    answer, started = Answer(implementation, return_types, seed), time.thread_time()
+    draw = _DrawOnDevice(seed, answer.device) if answer.device else Draw(seed)
     _judged.set(False)
     try:
         with answer.device or nullcontext():

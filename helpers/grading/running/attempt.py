@@ -13,7 +13,7 @@ from helpers.grading.running.case_result import CaseResult
 from helpers.grading.running.crashes import LEFT_DEBUGGER, looks_like_a_typo
 from helpers.grading.running.outcome import Outcome
 from helpers.grading.running.runner import CaseRunner
-from helpers.grading.source.debugging import ASSERT_FAILED, Debugging, debugging_in
+from helpers.grading.source.debugging import ASSERT_FAILED, Debugging, debugging_in, may_show_something
 from helpers.grading.source.learner_code import Revision, uses_compile
 
 TIMES_THE_REFERENCE = 4
@@ -62,6 +62,10 @@ class Attempt:
     def debugging(self) -> Debugging:
         return debugging_in(self.answer)
 
+    @cached_property
+    def _may_show_something(self) -> bool:
+        return may_show_something(self.answer)
+
     def run(self, case: Case, expected: Outcome | None) -> CaseResult:
         seconds = max(self.exercise.seconds, TIMES_THE_REFERENCE * expected.cpu_seconds if expected else 0)
         if self._skips_debugging:
@@ -84,12 +88,17 @@ class Attempt:
         )
 
     def run_on_device(self, result: CaseResult) -> Outcome:
-        changes = {
-            "on_device": True,
-            "sync_rule": self.exercise.sync_rule,
-            "revision": self.debugging.skipped,
-        }
-        return self._run(result.case, None, self.exercise.seconds, **changes).actual
+        """Without the debugging. The search for that is slow, and is put off where the answer shows nothing."""
+
+        def run(revision: Revision | None) -> Outcome:
+            changes = {"on_device": True, "sync_rule": self.exercise.sync_rule, "revision": revision}
+            return self._run(result.case, None, self.exercise.seconds, **changes).actual
+
+        if not self._may_show_something:
+            outcome = run(None)
+            if outcome.kind in ("observed", "timed_out") or not self.debugging:
+                return outcome
+        return run(self.debugging.skipped)
 
     def _run(self, case: Case, expected: Outcome | None, seconds: float, **changes: Any) -> CaseResult:
         # The watch is a profiler, under which Python code takes twice as long.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from types import FrameType
 from typing import Any
 from unittest import mock
@@ -47,6 +48,10 @@ class EnoughSeen(BaseException):
     """Ends a case that is long, or that goes on to trace the answer."""
 
 
+def _end_the_case(*_: object, **__: object) -> None:
+    raise EnoughSeen
+
+
 class CaseOnDevice(Simulation):
     """It refuses only what the learner's own code put on the host, and only while that code runs."""
 
@@ -57,10 +62,14 @@ class CaseOnDevice(Simulation):
         self._operators_run = 0
         self._syncs = Syncs()
         self._notes = notes
-        self._picks_a_device = picks_a_device(answer)
-        for kept in [] if notebook_picks_a_device(answer) else values_used_by(answer):
-            if isinstance(kept, Tensor):
-                self.places.put(kept, Place("host", "outside your answer"))
+        self._answer = answer
+        kept = [value for value in values_used_by(answer) if isinstance(value, Tensor)]
+        for tensor in kept if kept and not notebook_picks_a_device(answer) else []:
+            self.places.put(tensor, Place("host", "outside your answer"))
+
+    @cached_property
+    def _picks_a_device(self) -> bool:
+        return picks_a_device(self._answer)
 
     def place_for_new_tensors(self) -> Place:
         return self._hosts_place_or(DEVICE)
@@ -93,7 +102,7 @@ class CaseOnDevice(Simulation):
 
     def start(self) -> None:
         super().start()
-        self._stack.enter_context(mock.patch.object(torch.export, "export", side_effect=EnoughSeen))
+        self._stack.enter_context(mock.patch.object(torch.export, "export", _end_the_case))
 
     def refuse(self, error: Exception, culprit: Tensor | torch.Generator) -> None:
         if self._is_strict:

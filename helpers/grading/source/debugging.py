@@ -5,6 +5,7 @@ that hides in a `print` earns nothing.
 """
 
 import ast
+import builtins
 import copy
 import logging
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 from unittest import mock
+
+from torch import _tensor_str
 
 from helpers.grading.source.debugging_syntax import (
     Finder,
@@ -69,6 +72,15 @@ def debugging_in(answer: object) -> Debugging:
     return found
 
 
+def may_show_something(answer: object) -> bool:
+    """A quick test for prints, plots, logs and debuggers, by the names that the answer uses."""
+    return any(
+        name in BUILT_IN or is_library(name) or _is_tool(function.__globals__.get(name))
+        for function in functions_of(answer)
+        for name in names_in(function.__code__)
+    )
+
+
 def _with_fatal_asserts(written: ast.stmt, lines: set[Place], filename: str) -> ast.stmt:
     tree, leave = copy.deepcopy(written), f"__import__('sys').exit({ASSERT_FAILED!r})"
     for node in ast.walk(tree):
@@ -85,7 +97,7 @@ def silenced() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with mock.patch("builtins.print", _nothing), mock.patch("torch._tensor_str._str", _nothing):
+        with mock.patch.object(builtins, "print", _nothing), mock.patch.object(_tensor_str, "_str", _nothing):
             yield
     finally:
         logging.disable(disabled)
