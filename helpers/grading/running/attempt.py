@@ -88,7 +88,7 @@ class Attempt:
         )
 
     def run_on_device(self, result: CaseResult) -> Outcome:
-        """Without the debugging. The search for that is slow, and is put off where the answer shows nothing."""
+        """Without the debugging. The search for that is slow, so it waits if the answer shows nothing."""
 
         def run(revision: Revision | None) -> Outcome:
             changes = {"on_device": True, "sync_rule": self.exercise.sync_rule, "revision": revision}
