@@ -40,6 +40,7 @@ def commands(part: str, device: str, scratch: Path) -> Iterator[tuple[str, list[
         yield "the practice device's rules", ["-m", "pytest", "-q", "tests/device/test_rules.py"]
     elif part == "checks":
         yield "the references, in their checks' cases", ["-m", "benchmarks.gpu.cases"]
+        yield "the checks, beside a real GPU", ["-m", "benchmarks.gpu.checks"]
     elif part == "train_gpt":
         script = ["-m", "helpers.train_gpt", *SMALL_GPT.split(), "--device", device, "--out"]
         yield "a run that stops", [*script, str(scratch / "resumed"), "--stop-at", "10"]

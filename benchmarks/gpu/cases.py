@@ -1,7 +1,7 @@
 """Run the references in their checks' cases on a real device: python -m benchmarks.gpu.cases [EXERCISE ...]
 
 It does what the practice device simulates: a case's tensors are on the device, and the reference's own are
-where it puts them. A case whose own code needs the CPU, or that needs several ranks, is left out.
+where it puts them. A case whose own code needs the CPU, an export or ranks is left out.
 """
 
 import sys
@@ -23,6 +23,7 @@ from helpers.device.simulation import FACTORIES
 from helpers.grading import Answer, Exercise
 from helpers.grading.prediction import Prediction
 from helpers.grading.running import answer as running
+from helpers.grading.running.on_device import EnoughSeen
 from helpers.grading.running.runner import CaseRunner
 
 
@@ -64,7 +65,8 @@ def outcomes_on(device: torch.device, exercise: Exercise) -> Counter[str]:
         if case.ranks:
             counts["left out"] += 1
             continue
-        with _CasesTensorsOn(device), _modules_moved_to(device):
+        exports_end_it = mock.patch.object(torch.export, "export", side_effect=EnoughSeen)
+        with _CasesTensorsOn(device), _modules_moved_to(device), exports_end_it:
             outcome = running.run_case(case.scenario, reference, [], seed=0)
         counts[{"observed": "ran", "raised": "raised"}.get(outcome.kind, "left out")] += 1
         if outcome.kind == "raised":

@@ -185,7 +185,8 @@ class Simulation:
         if isinstance(dtype, str) and dtype.startswith(TYPE_PREFIX):
             cast = tensor.type(dtype.replace(TYPE_PREFIX, "torch."), **options)
             return self.on_function(Tensor.to, (cast, PRACTICE), {})
-        return tensor.type(dtype, **options)
+        cast = tensor.type(dtype, **options)
+        return cast if isinstance(dtype, torch.dtype) else self.on_function(Tensor.cpu, (cast,), {})
 
     def _check_numpy(self, tensor: Tensor) -> None:
         if self.places.of(tensor) is DEVICE and author_of(caller()) in ("user", "library"):

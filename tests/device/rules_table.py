@@ -96,6 +96,8 @@ REFUSED = {
     "from_numpy": (lambda x, h: x + torch.from_numpy(np.ones(3)), TWO_DEVICES),
     "the old constructor": (lambda x, h: x + torch.Tensor([1, 2, 3]), TWO_DEVICES),
     "a tensor of device scalars": (lambda x, h: x + torch.tensor([x[0, 0], x[0, 1], x[0, 2]]), TWO_DEVICES),
+    "an old type": (lambda x, h: x + x.type(torch.FloatTensor), TWO_DEVICES),
+    "an old type's name": (lambda x, h: x + x.type("torch.LongTensor"), TWO_DEVICES),
     "after .cpu()": (lambda x, h: x + x.cpu(), TWO_DEVICES),
     "to() is not in place": (lambda x, h: (h.to(x.device), x + h), TWO_DEVICES),
     "an attribute": (lambda x, h: Scaled(as_buffer=False).to(x.device)(x), TWO_DEVICES),

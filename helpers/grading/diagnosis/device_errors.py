@@ -9,10 +9,10 @@ from helpers.grading.running.on_device import PICKS_A_DEVICE
 from helpers.grading.source.gpu_questions import takes_another_path_on_a_gpu
 
 MOST_LONG_CASES = 2
-NOT_TRIED = (
-    "Your answer asks which GPU there is, so it may do otherwise on a real one, and its errors on the "
-    "practice device were not counted. "
-    "Code that takes the device from its input, as in `device=x.device`, works wherever that input is."
+NOT_COUNTED = (
+    "Your answer has a branch for real GPUs, which the practice device does not take. So the error below was "
+    "not counted: see that your branch prevents it. Code that takes the device from its input, as in "
+    "`device=x.device`, needs no such branch."
 )
 
 
@@ -29,7 +29,7 @@ def first_device_error(attempt: Attempt, results: Sequence[CaseResult]) -> CaseR
         if outcome.is_about_device:
             if not (outcome.value and takes_another_path_on_a_gpu(attempt.answer)):
                 return replace(result, actual=outcome)
-            attempt.notes.append(NOT_TRIED)
+            attempt.notes.append(f"{NOT_COUNTED}\n{outcome.detail}")
             break
         cut_short += outcome.kind == "timed_out"
         if cut_short == MOST_LONG_CASES:

@@ -1,5 +1,6 @@
 """A case on the practice device: what the case makes is on the device, and what the answer makes is not."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -28,8 +29,14 @@ CPU_ONLY = "cpu_only"
 MOST_OPERATORS = 2000
 """For each case. A loop that has run for this long has shown where it puts its tensors."""
 INTRODUCTION = "Your answer is right on the CPU, but a GPU would raise an error."
-MOVE_IT = "A new tensor is on the CPU unless you say otherwise, as with `device=x.device` or `.to(x.device)`."
-MOVE_IT_BACK = "What `.cpu()` returns stays on the CPU, until you move it back with `.to(x.device)`."
+MOVE_IT = (
+    "A new tensor is on the CPU unless you say otherwise, as with `device=x.device` or `t = t.to(x.device)`. "
+    "`.to` returns a copy, and leaves the tensor itself where it is."
+)
+MOVE_IT_BACK = "What `.cpu()` returns stays on the CPU. Leave that call out, or move its result back."
+NAME_A_DTYPE = (
+    "A type such as `torch.FloatTensor` also means the CPU. Name a dtype, as in `.to(torch.float32)`."
+)
 REGISTER_IT = "`.to(device)` moves a module's parameters and buffers, and no other tensor that it holds."
 MOVE_THE_MODEL = "A new layer is on the CPU until you move it, as with `model.to(x.device)`."
 COPY_IT = "NumPy reads only the CPU's memory. Stay in PyTorch, or call `.cpu()` first."
@@ -180,7 +187,7 @@ class CaseOnDevice(Simulation):
             cause = Cause(CPU_ONLY, f"{INTRODUCTION} {advice}")
             return _outcome("raised", cause, lines)
         name, place = _name_of(tensor, error), self.places.of(tensor)
-        shown = f"`{name}`" if name else f"a tensor of shape {tuple(tensor.shape)}"
+        shown = f"`{name}`" if name else f"a tensor of {tensor.numel()} element(s)"
         if place is DEVICE:
             advice, lines = COPY_IT, [*lines, f"{shown} is on the device"]
         else:
@@ -205,6 +212,8 @@ def _advice(name: str, tensor: Tensor, place: Place, error: Exception) -> str:
 
 
 def _how_to_move(place: Place) -> str:
+    if re.search(r"\.type\(.*Tensor", place.origin):
+        return NAME_A_DTYPE
     return MOVE_IT_BACK if ".cpu()" in place.origin else MOVE_IT
 
 

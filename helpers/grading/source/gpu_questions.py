@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from helpers.device.name import is_cpu
+from helpers.grading.source.debugging import debugging_in, is_skipped
 from helpers.grading.source.learner_code import definitions_of, functions_of, names_in, values_used_by
 
 ABOUT_GPUS = {"cuda", "is_cuda", "get_device", "mps", "is_mps", "accelerator", "choose_device"}
@@ -39,10 +40,15 @@ def takes_another_path_on_a_gpu(answer: object) -> bool:
 
 
 def _nodes(answer: object) -> Iterator[ast.AST]:
-    """Of a choice of device only its top, and nothing of code that can place no tensor."""
-    waiting: list[ast.AST] = [f for each in definitions_of(answer) for f in each.own_functions(each.tree)]
+    """Of a choice of device only its top, and nothing of debugging, or of code that can place no tensor."""
+    plain = debugging_in(answer).skipped
+    waiting: list[ast.AST] = [
+        function
+        for each in definitions_of(answer)
+        for function in each.own_functions(plain.get(each.place, each.tree))
+    ]
     while waiting:
-        if not _places_no_tensor(node := waiting.pop()):
+        if not (is_skipped(node := waiting.pop()) or _places_no_tensor(node)):
             yield node
             waiting += [] if _is_choice(node) else ast.iter_child_nodes(node)
 

@@ -110,6 +110,7 @@ def test_a_global_tensor_may_be_on_the_notebooks_device():
 @pytest.mark.parametrize(
     "before",
     [
+        "print(x.is_cuda, torch.cuda.is_available())",
         "if x.is_cuda: torch.cuda.synchronize()",
         "if x.device.type != 'cpu': torch.accelerator.synchronize()",
         "with torch.autocast('cuda' if x.is_cuda else 'cpu', enabled=False): pass",
@@ -124,6 +125,7 @@ def test_a_mention_of_gpus_excuses_no_tensor_that_is_left_behind(before):
     ("nothing", "advice"),
     [
         ("torch.rand(1, device=x.device, generator=torch.Generator())", "only on its own device"),
+        ("x.type(torch.FloatTensor)", "Name a dtype"),
         ("(x.long() @ x.long())", "take floats only"),
         ("torch.distributions.Uniform(0, 1).sample(x.shape)", "was left on the CPU"),
     ],
