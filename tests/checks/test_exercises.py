@@ -1,6 +1,7 @@
 """Every exercise is held to the same rules: the checks are tested too."""
 
 import inspect
+from unittest import mock
 
 import pytest
 
@@ -10,10 +11,10 @@ from helpers.curriculum import chapter_of, chapters_with_labs
 from helpers.grading import Prediction
 from helpers.grading.diagnosis import causes
 from helpers.grading.diagnosis.repair import locate_slip
+from helpers.grading.running import spare_ranks
 from helpers.grading.source import edits
 from tests import answers
 from tests.cells import cells_of, run_cells, with_prints
-from tests.harness.reused_ranks import ranks_reused
 
 EVERY_NAME = [name for chapter in chapters_with_labs() for name in chapter.exercises]
 NAMES = [name for name in EVERY_NAME if unavailable(name) is None]
@@ -66,8 +67,10 @@ def sample_of_the_images(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="module")
 def warm_ranks():
-    with ranks_reused():
+    """As on Windows and macOS. nbval's checks start their own."""
+    with mock.patch.object(spare_ranks, "are_worth_keeping", lambda: True):
         yield
+    spare_ranks.release()
 
 
 EVERY_EXERCISE = pytest.mark.parametrize("name", [case(name, "") for name in NAMES])

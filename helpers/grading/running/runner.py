@@ -10,12 +10,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 import torch.distributed as dist
 
 from helpers.execution import processes
 from helpers.execution.tracebacks import learner_lines_in_dump
 from helpers.grading.exercise import Case, Exercise
 from helpers.grading.result import Cause
+from helpers.grading.running import spare_ranks
 from helpers.grading.running.answer import Implementation, run_case
 from helpers.grading.running.isolation import in_fresh_thread, quiet
 from helpers.grading.running.outcome import Outcome
@@ -51,11 +53,17 @@ class CaseRunner:
         self._seed = seed
         self._groups: dict[bool, Ranks] = {}
         """An answer gets ranks of its own, so that a message it leaves in flight reaches no trusted code."""
+        self._spare: dict[bool, Ranks] = {}
+        self._shares_ranks = any(case.ranks for case in exercise.cases) and spare_ranks.are_worth_keeping()
 
     def __enter__(self) -> Self:
+        if self._shares_ranks:
+            self._spare = spare_ranks.take()
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._shares_ranks:
+            return spare_ranks.keep(self._spare | self._groups)
         for group in self._groups.values():
             group.close()
 
@@ -89,7 +97,7 @@ class CaseRunner:
     def _group_of(self, world_size: int, trusted: bool) -> Ranks:
         if (group := self._groups.get(trusted)) and group.world_size == world_size:
             return group
-        if group:
+        if group := group or self._spare.pop(trusted, None):
             try:
                 group.regroup(world_size, patience=PATIENCE_SECONDS)
             except RankError:  # An operation that the answer never waited for keeps the old group alive.
@@ -146,6 +154,9 @@ def _prepare_rank() -> None:
     # Probes and optimizers import Dynamo. On a spawned rank, that could use up the answer's time limit.
     import_module("torch._dynamo")
     processes.avoid_preemption()
+    # An earlier answer on this rank may have changed these.
+    torch.set_grad_enabled(True)
+    torch.set_default_dtype(torch.float32)
 
 
 def _run_in_child(
