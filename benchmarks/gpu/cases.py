@@ -1,7 +1,7 @@
 """Run the references in their checks' cases on a real device: python -m benchmarks.gpu.cases [EXERCISE ...]
 
 It does what the practice device simulates: a case's tensors are on the device, and the reference's own are
-where it puts them. A case whose own code needs the CPU, an export or ranks is left out.
+where it puts them. A case whose own code needs the CPU or ranks is left out.
 """
 
 import sys
@@ -23,7 +23,6 @@ from helpers.device.simulation import FACTORIES
 from helpers.grading import Answer, Exercise
 from helpers.grading.prediction import Prediction
 from helpers.grading.running import answer as running
-from helpers.grading.running.on_device import EnoughSeen
 from helpers.grading.running.runner import CaseRunner
 
 
@@ -65,9 +64,13 @@ def outcomes_on(device: torch.device, exercise: Exercise) -> Counter[str]:
         if case.ranks:
             counts["left out"] += 1
             continue
-        exports_end_it = mock.patch.object(torch.export, "export", side_effect=EnoughSeen)
-        with _CasesTensorsOn(device), _modules_moved_to(device), exports_end_it:
+        with _CasesTensorsOn(device), _modules_moved_to(device):
             outcome = running.run_case(case.scenario, reference, [], seed=0)
+        if (
+            outcome.kind == "raised" and "HigherOrderOp" in outcome.value
+        ):  # `torch.cond` cannot trace our mode.
+            counts["left out"] += 1
+            continue
         counts[{"observed": "ran", "raised": "raised"}.get(outcome.kind, "left out")] += 1
         if outcome.kind == "raised":
             print(f"{exercise.name}, {case.title}: {outcome.value}", flush=True)

@@ -6,6 +6,7 @@ from collections import Counter
 
 import torch
 
+from benchmarks.gpu.lessons import run_cell
 from helpers import check
 from helpers.classroom.assignment import Assignment
 from helpers.curriculum import chapters_with_labs, find_lab
@@ -17,7 +18,11 @@ def main(labs: list[str]) -> int:
     for chapter in map(find_lab, labs) if labs else chapters_with_labs():
         answers = {"__name__": "__main__"}
         try:
-            exec("\n".join([Assignment(chapter).setup, *chapter.regions.values()]), answers)
+            run_cell(
+                "\n".join([Assignment(chapter).setup, *chapter.regions.values()]),
+                f"<{chapter.name}>",
+                answers,
+            )
         except ImportError as error:
             print(
                 f"lab {chapter.number:02d} is left out: {traceback.format_exception_only(error)[-1].strip()}"
