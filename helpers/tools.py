@@ -27,11 +27,15 @@ class Tool:
     title: str
     modules: tuple[str, ...]
     fix: str
+    chapters: tuple[int, ...] = ()
 
 
-def _from_pip(title: str, *modules: str, limit: str = "") -> Tool:
-    fix = f"Run `python start.py install`, or `pip install {' '.join(modules)}`, and restart the kernel."
-    return Tool(title, modules, f"{fix} {limit}".strip())
+def _from_pip(title: str, chapters: tuple[int, ...], *modules: str, limit: str = "") -> Tool:
+    fix = (
+        f"In the course's folder, run `python start.py install {chapters[0]}`, and then restart the kernel. "
+        f"In an environment of your own: `pip install {' '.join(modules)}`."
+    )
+    return Tool(title, modules, f"{fix} {limit}".strip(), chapters)
 
 
 TOOLS = {
@@ -41,13 +45,17 @@ TOOLS = {
         "Install g++ and python3-dev (Linux) or Xcode's command line tools (macOS); on Windows, use WSL or "
         "Colab.",
     ),
-    "ninja": _from_pip("Ninja", "ninja"),
-    "triton": _from_pip("Triton", "triton", limit="It runs on Linux alone: elsewhere, use WSL or Colab."),
-    "onnx": _from_pip("ONNX with its runtime", "onnx", "onnxscript", "onnxruntime"),
-    "executorch": _from_pip("ExecuTorch", "executorch", limit="Where it has no wheel, use WSL or Colab."),
-    "torchao": _from_pip("torchao", "torchao"),
-    "transformers": _from_pip("Transformers", "transformers"),
-    "litserve": _from_pip("LitServe", "litserve"),
+    "ninja": _from_pip("Ninja", (27, 33), "ninja"),
+    "triton": _from_pip(
+        "Triton", (28,), "triton", limit="It runs on Linux alone: elsewhere, use WSL or Colab."
+    ),
+    "onnx": _from_pip("ONNX with its runtime", (29,), "onnx", "onnxscript", "onnxruntime"),
+    "executorch": _from_pip(
+        "ExecuTorch", (29,), "executorch", limit="Where it has no wheel, use WSL or Colab."
+    ),
+    "torchao": _from_pip("torchao", (30,), "torchao"),
+    "transformers": _from_pip("Transformers", (30,), "transformers"),
+    "litserve": _from_pip("LitServe", (31,), "litserve"),
 }
 
 
