@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from importlib.metadata import PackageNotFoundError, version
 
 from helpers.execution.tracebacks import summarize
 from helpers.tools import COMPILER, TOOLS, cpp_compiler
-from helpers.workspace import progress_file
+from helpers.workspace import delivery, progress_file
+from helpers.workspace.shadowing import shadowing_warnings
 
 REINSTALL = "Run `python start.py` again, or `pip install -r requirements.txt`."
 
@@ -110,7 +112,7 @@ def _package(tool: str, chapters: str) -> tuple[str, Callable[[], str], bool, st
 
 def _import_apart(modules: tuple[str, ...]) -> None:
     """A broken binary wheel can take its process down."""
-    command = [sys.executable, "-c", f"import {', '.join(modules)}"]
+    command = [sys.executable, "-P", "-c", f"import {', '.join(modules)}"]
     environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
     if run.returncode:
@@ -126,17 +128,36 @@ def _inference_server() -> str:
 def _accelerator() -> str:
     import torch
 
-    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
-        raise OSError("none found")
-    device = "cuda" if torch.cuda.is_available() else "mps"
-    torch.ones(2, device=device).sum().item()
-    return torch.cuda.get_device_name() if device == "cuda" else "Apple MPS"
+    from helpers.device.choice import agrees_with_cpu
+
+    if (device := torch.accelerator.current_accelerator(check_available=True)) is None:
+        raise OSError("none found" + ", and this build of PyTorch has no CUDA" * _overlooks_a_card())
+    name = torch.cuda.get_device_name() if device.type == "cuda" else device.type.upper()
+    if not agrees_with_cpu(device):
+        raise OSError(
+            f"{name} is there, but a small training step on it fails, so the lessons use the CPU. This "
+            "build of PyTorch may not suit the card: delete .venv, and `python start.py` chooses again"
+        )
+    return name
+
+
+def _overlooks_a_card() -> bool:
+    import torch
+
+    return torch.version.cuda is None and shutil.which("nvidia-smi") is not None
+
+
+def _file_names() -> str:
+    if warnings := shadowing_warnings(delivery.default_workspace()):
+        raise OSError(" ".join(warnings).removesuffix("."))
+    return "none in the workspace hides a library"
 
 
 TRIALS: list[tuple[str, Callable[[], str], bool, str]] = [
     ("PyTorch", _pytorch, True, REINSTALL),
     ("Notebook tools", _notebook_tools, True, REINSTALL),
     ("Progress", _progress, False, "Checks still work. Make the workspace's .course folder writable."),
+    ("Your files' names", _file_names, False, ""),
     (
         "Full FashionMNIST",
         _full_data,

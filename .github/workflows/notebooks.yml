@@ -41,3 +41,20 @@ jobs:
         run: pip install --no-cache-dir --upgrade torch torchvision -e ".[tools,test]"
       - run: course doctor
       - run: pytest --nbval notebooks labs solutions
+
+  core-path:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - name: Install as a learner does
+        run: python start.py doctor
+      - run: python start.py install --all
+      - run: ${{ runner.os == 'Windows' && '.venv/Scripts/python' || '.venv/bin/python' }} -m tests.core_path

@@ -10,9 +10,12 @@ from subprocess import DEVNULL
 import nbformat
 from nbformat import NotebookNode
 
+from helpers.authoring import colab_cell
+from helpers.authoring.colab_cell import install_address, with_colab_cell
 from helpers.authoring.starters import starter_source
 from helpers.curriculum import CHAPTERS, START_HERE, Chapter
 from helpers.data.atomic_write import write_atomically
+from helpers.workspace.delivery import FOLDERS
 
 ANSWER_ID = "answer-"
 SOLUTION_ONLY = "solution-only"
@@ -30,13 +33,16 @@ class BuildError(Exception):
 
 def stale_notebooks(root: Path, rerun: set[int] | None = None) -> Iterator[tuple[Path, NotebookNode]]:
     """Each file that is not as it should be, with the cells that it should have."""
+    address = install_address(root)
     for chapter in (START_HERE, *CHAPTERS):
         wanted = {}
         if (lesson := root / "notebooks" / chapter.filename).exists():
-            wanted[lesson] = _read(lesson)
+            wanted[lesson] = with_colab_cell(_read(lesson), chapter.number, address)
         if chapter is not START_HERE and chapter.exercises:
             solution = root / "solutions" / chapter.filename
-            wanted[solution] = _with_answers(_read(solution), chapter)
+            wanted[solution] = with_colab_cell(
+                _with_answers(_read(solution), chapter), chapter.number, address
+            )
             wanted[root / "labs" / chapter.filename] = _lab_from(wanted[solution])
         for path, notebook in wanted.items():
             if chapter.number in (rerun or ()) or not path.exists() or _is_stale(_read(path), notebook):
@@ -50,7 +56,7 @@ def run_and_save(path: Path, notebook: NotebookNode) -> None:
 
     path.parent.mkdir(exist_ok=True)
     client = NotebookClient(notebook, timeout=CELL_SECONDS, record_timing=False, coalesce_streams=True)
-    client.store_widget_state = False
+    client.store_widget_state, client.skip_cells_with_tag = False, colab_cell.ID
     client.km = client.create_kernel_manager()
     # Whatever the "python3" kernelspec names, run this interpreter.
     client.km.kernel_spec.argv[0] = sys.executable  # type: ignore[union-attr]
@@ -64,6 +70,20 @@ def run_and_save(path: Path, notebook: NotebookNode) -> None:
             # Without its kernel a widget shows an error, so only its still picture is saved.
             output.get("data", {}).pop(WIDGET, None)
     notebook.metadata = nbformat.from_dict(METADATA)
+    _save(path, notebook)
+
+
+def renew_colab_cells(root: Path) -> None:
+    address = install_address(root)
+    for chapter in (START_HERE, *CHAPTERS):
+        for path in filter(Path.exists, (root / folder / chapter.filename for folder in FOLDERS)):
+            notebook = _read(path)
+            before = [cell.source for cell in notebook.cells]
+            if [cell.source for cell in with_colab_cell(notebook, chapter.number, address).cells] != before:
+                _save(path, notebook)
+
+
+def _save(path: Path, notebook: NotebookNode) -> None:
     write_atomically(path, (nbformat.writes(notebook) + "\n").encode())
 
 
@@ -100,5 +120,7 @@ def _is_stale(saved: NotebookNode, wanted: NotebookNode) -> bool:
     def content(notebook: NotebookNode) -> list[tuple[object, ...]]:
         return [(c.id, c.cell_type, c.source, c.metadata.get("tags", [])) for c in notebook.cells]
 
-    counts = [cell.execution_count for cell in saved.cells if cell.cell_type == "code"]
+    counts = [
+        cell.execution_count for cell in saved.cells if cell.cell_type == "code" and cell.id != colab_cell.ID
+    ]
     return content(saved) != content(wanted) or counts != list(range(1, len(counts) + 1))

@@ -5,9 +5,11 @@ import hashlib
 import io
 import itertools
 import re
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +17,10 @@ from helpers.classroom import pages
 from helpers.classroom.collection import Student
 from helpers.classroom.marking import PENDING, Grade, Marker
 from helpers.classroom.results_folder import STORE
-from helpers.data.atomic_write import write_atomically
+from helpers.data.atomic_write import FileInUseError, write_atomically
 
 SAVE_EVERY_SECONDS = 2.0
+WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 COLUMNS = ["student", "file", "status", "score", "max_score", "notes"]
 
 
@@ -43,12 +46,13 @@ def grade_class(
                     grades[index] = replace(grade, report=None)
                     on_each()
                 if time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
-                    save_table(out / "grades.csv", _table(grades, marker.assignment.exercises))
+                    with suppress(FileInUseError):  # It may be closed by the time that grading ends.
+                        save_table(out / "grades.csv", _table(grades, marker.assignment.exercises))
                     saved_at = time.monotonic()
         finally:
             marker.stop.set()
-            save_table(out / "grades.csv", _table(grades, marker.assignment.exercises))
             write_atomically(out / "report.html", report.page(grades, links))
+            save_table(out / "grades.csv", _table(grades, marker.assignment.exercises))
 
 
 def save_table(path: Path, content: bytes) -> None:
@@ -58,7 +62,9 @@ def save_table(path: Path, content: bytes) -> None:
         written = receipt.read_text() if receipt.exists() else ""
         if hashlib.sha256(old).hexdigest() != written:
             copies = (path.with_stem(f"{path.stem}.edited-{number}") for number in itertools.count(1))
-            write_atomically(next(copy for copy in copies if not copy.exists()), old)
+            write_atomically(
+                next(copy for copy in copies if not copy.exists() or copy.read_bytes() == old), old
+            )
     write_atomically(path, content)
     write_atomically(receipt, hashlib.sha256(content).hexdigest().encode())
 
@@ -86,6 +92,8 @@ def _page_names(students: list[Student]) -> list[str]:
     names = []
     for student in students:
         name = re.sub(r"[^\w-]+", "_", student.name)[:50]
+        name = name.encode(sys.getfilesystemencoding(), "ignore").decode(sys.getfilesystemencoding())
+        name += "_" * bool(WINDOWS_DEVICE.fullmatch(name))
         if name.casefold() in taken or name != student.name.replace(" ", "_"):
             name += "-" + hashlib.sha256(student.name.encode()).hexdigest()[:6]
         taken.add(name.casefold())

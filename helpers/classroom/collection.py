@@ -192,7 +192,9 @@ def _member_name(member: zipfile.ZipInfo) -> str:
 
 
 def _tidy(parts: list[str] | tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(unicodedata.normalize("NFC", part.encode(errors="replace").decode()) for part in parts)
+    """In an ASCII locale, a file's name comes with each byte of its UTF-8 escaped."""
+    names = (part.encode(errors="surrogateescape").decode(errors="replace") for part in parts)
+    return tuple(unicodedata.normalize("NFC", name) for name in names)
 
 
 def _unwrapped(items: list[Item]) -> list[Item]:

@@ -21,8 +21,8 @@ for audience in (learner, instructor, author):
 
 
 def main() -> None:
-    # A Windows console, or a pipe, may not be able to encode the marks on the map.
+    # A Windows console, or a pipe, may lack the letters of a name. Its code points still tell it from others.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(errors="backslashreplace")
     app(prog_name="course")

@@ -20,7 +20,7 @@ def build(
     ] = None,
 ) -> None:
     """Copy references into solutions, generate labs, and run what changed."""
-    from helpers.authoring.build import BuildError, run_and_save, stale_notebooks
+    from helpers.authoring.build import BuildError, renew_colab_cells, run_and_save, stale_notebooks
 
     root, stale = material(), False
     with reported(BuildError):
@@ -28,6 +28,8 @@ def build(
             raise BuildError(
                 "`course build` works on a checkout of the course, installed with `pip install -e .`"
             )
+        if not only_check:
+            renew_colab_cells(root)
         for path, notebook in stale_notebooks(root, set(rerun or ())):
             typer.echo(f"{'stale' if only_check else 'running'}: {path.relative_to(root).as_posix()}")
             stale = True

@@ -13,6 +13,7 @@ import typer
 from helpers.cli.options import AllowRead, AsJson, Lab, Private, reported
 from helpers.curriculum import START_HERE, UnknownLabError, find_lab
 from helpers.workspace import delivery, progress_file
+from helpers.workspace.shadowing import shadowing_warnings
 
 commands = typer.Typer()
 SWITCHES = ("--no-browser", "--allow-root", "--debug")
@@ -28,6 +29,8 @@ def start(context: typer.Context) -> None:
     folder = delivery.default_workspace() if at is None else Path(flags.pop(at))
     folder = folder.expanduser().resolve()
     sync(folder)
+    for warning in shadowing_warnings(folder):
+        typer.echo(warning, err=True)
     # Settings that the learner's own flags may override. JupyterLab's token is on by default.
     defaults = {
         "--ip": "127.0.0.1",
@@ -41,7 +44,7 @@ def start(context: typer.Context) -> None:
     # So that a stale "python3" kernelspec of the user's does not start another environment.
     environment = {"JUPYTER_PREFER_ENV_PATH": "1", **os.environ}
     server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *settings, *flags], cwd=folder, env=environment
+        [sys.executable, "-P", "-m", "jupyterlab", *settings, *flags], cwd=folder, env=environment
     )
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches JupyterLab, which asks before it stops.
     signal.signal(signal.SIGTERM, lambda *_: server.terminate())
@@ -133,7 +136,9 @@ def status(as_json: AsJson = False) -> None:
     from helpers.workspace.course_map import CourseMap
 
     course_map = CourseMap(*progress_file.statuses(progress_file.location()))
-    typer.echo(json.dumps(course_map.as_json(), indent=1) if as_json else repr(course_map))
+    typer.echo(
+        json.dumps(course_map.as_json(), indent=1) if as_json else course_map.as_text(sys.stdout.encoding)
+    )
     if as_json and course_map.problem:
         typer.echo(course_map.problem, err=True)
 

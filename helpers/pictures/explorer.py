@@ -30,5 +30,6 @@ def show_explorer(
         control.observe(redraw, "value")
     redraw()
     panel = widgets.VBox([*(widgets.HBox(list(row)) for row in rows), caption, picture])
-    live = {form: data for form, data in panel._repr_mimebundle_().items() if form != "text/plain"}
-    show_png(bytes(picture.value), alt, **live)
+    # Spelt out, because Colab's ipywidgets 7 cannot give this record.
+    view = {"version_major": 2, "version_minor": 0, "model_id": panel.model_id}
+    show_png(bytes(picture.value), alt, **{"application/vnd.jupyter.widget-view+json": view})

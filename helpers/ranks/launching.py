@@ -4,7 +4,6 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,8 @@ from pathlib import Path
 
 import psutil
 import torch.distributed as dist
+
+from helpers.ranks import without_libuv
 
 
 def loopback_store(*, multi_tenant: bool = False) -> dist.TCPStore:
@@ -23,7 +24,7 @@ def loopback_store(*, multi_tenant: bool = False) -> dist.TCPStore:
         is_master=True,
         master_listen_fd=listener.detach(),
         multi_tenant=multi_tenant,
-        use_libuv=sys.platform != "win32",
+        use_libuv=not without_libuv.is_needed(),
     )
 
 

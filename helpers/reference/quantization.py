@@ -109,7 +109,8 @@ def quantize_within_budget(
     from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
     least = score(model) - budget
-    program = torch.export.export(model, (batches[0],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    any_batch = ({0: torch.export.Dim.DYNAMIC},)
+    program = torch.export.export(model, (batches[0],), dynamic_shapes=any_batch, strict=True)
     layers = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
     for spared in [None, *layers]:
         quantizer = x86.X86InductorQuantizer().set_global(x86.get_default_x86_inductor_quantization_config())

@@ -91,7 +91,8 @@ class Server:
 
     def addresses(self) -> set[tuple[str, int]]:
         """Every address and port on which one of the server's processes listens."""
-        sockets = [found for process in self.processes() for found in process.net_connections("inet")]
+        method = "net_connections" if psutil.version_info >= (6,) else "connections"  # Colab has 5.9.
+        sockets = [found for process in self.processes() for found in getattr(process, method)("inet")]
         return {tuple(found.laddr) for found in sockets if found.status == psutil.CONN_LISTEN}
 
     def freeze(self, seconds: float) -> None:

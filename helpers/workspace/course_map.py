@@ -11,6 +11,7 @@ from helpers.workspace import progress_file
 MARKS = {"passed": ("●", "#009E73"), "not_attempted": ("○", "#888888")}
 IN_PROGRESS = ("◐", "#D55E00")
 KEY = "● passed   ◐ tried   ○ not attempted"
+PLAIN_MARKS = str.maketrans("●◐○", "#+.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +43,11 @@ class CourseMap:
 
     def _marks(self, chapter: Chapter) -> list[tuple[str, str]]:
         return [MARKS.get(self.statuses[name], IN_PROGRESS) for name in chapter.exercises]
+
+    def as_text(self, encoding: str) -> str:
+        """With plainer marks for a terminal or a pipe that lacks ours, as Windows's cp1252 does."""
+        has_marks = KEY.encode(encoding, "ignore").decode(encoding) == KEY
+        return repr(self) if has_marks else repr(self).translate(PLAIN_MARKS)
 
     def __repr__(self) -> str:
         rows = [

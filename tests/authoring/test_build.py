@@ -41,6 +41,17 @@ def test_check_finds_a_stale_file_and_changes_nothing(checkout, course, folder, 
     assert (checkout / stale / LAB).read_bytes() == before
 
 
+def test_a_new_address_reaches_every_first_cell_and_no_output(checkout, course):
+    address = "git+https://example.org/a-fork"
+    (checkout / "pyproject.toml").write_text(f'[tool.strides-to-shards]\ninstall-from = "{address}"')
+    assert course("build", "--check").exit_code == 1
+    assert "running" not in course("build").stdout
+    for folder in delivery.FOLDERS:
+        new, old = (nbformat.read(root / folder / LAB, 4).cells for root in (checkout, ROOT))
+        (changed,) = (cell for cell, other in zip(new, old, strict=True) if cell != other)
+        assert f'course = "{address}"' in changed.source and "glob" not in changed.source
+
+
 @pytest.mark.slow
 def test_a_deleted_lab_comes_back_byte_for_byte(checkout, course):
     (checkout / "labs" / LAB).unlink()

@@ -20,7 +20,8 @@ MACHINE_PATH = re.compile(r"/(root|work|home|tmp|Users|opt|usr)/|[A-Z]:\\\\|site
 def test_the_basics(path):
     notebook = nbformat.read(path, 4)
     nbformat.validate(notebook)
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    colab, *code = (cell for cell in notebook.cells if cell.cell_type == "code")
+    assert (colab.id, colab.outputs) == ("colab", [])
     outputs = [output for cell in code for output in cell.outputs]
     assert path.stat().st_size < 10**6
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
