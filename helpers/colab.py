@@ -28,7 +28,7 @@ def prepare(chapter: int) -> None:
         canonicalize_name(each.name): each.version for each in reversed([*distributions()]) if each.name
     }
     declared = {canonicalize_name(r.name): r for r in map(Requirement, requires("strides-to-shards") or [])}
-    lacking = {
+    lacking: dict[str, Requirement] = {
         name: requirement
         for name, requirement in declared.items()
         if name not in installed or (name in MAY_BE_UPDATED and installed[name] not in requirement.specifier)
