@@ -66,7 +66,8 @@ def cell(page, text):
     """The first code cell with this in its source, by its place, so that it may be edited."""
     cells = page.locator(".jp-CodeCell")
     expect(cells.locator(".cm-content", has_text=text).first).to_be_attached()
-    sources = cells.locator(".jp-InputArea-editor").all_text_contents()
+    # The cell for Colab is folded, and so has no editor.
+    sources = cells.evaluate_all("all => all.map(c => c.querySelector('.cm-content')?.textContent ?? '')")
     return cells.nth(next(number for number, source in enumerate(sources) if text in source))
 
 
