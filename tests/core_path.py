@@ -19,6 +19,7 @@ SAMPLE = [
     "tests/device",
     "tests/diagnostics/test_files.py",
     "tests/diagnostics/test_rules.py",
+    "tests/grading/running/test_thread_exit.py",
     "tests/installer/test_torch_build.py",
     "tests/lookup",
     "tests/term",

@@ -22,6 +22,12 @@ from helpers.grading.running.answer import Cancelled
 
 T = TypeVar("T")
 CANCEL_ATTEMPTS = 100
+SYNCHRONIZE, EXIT_MILLISECONDS = 0x100000, 5000
+
+if sys.platform == "win32":
+    import _winapi
+
+    _OPEN_THREAD = ctypes.WinDLL("kernel32").OpenThread
 
 
 @contextmanager
@@ -87,6 +93,8 @@ def in_fresh_thread(action: Callable[[], T], seconds: float) -> T:
                 raise TimeoutError(*_learner_lines(thread))
     finally:
         _cancel(thread, finished)
+        if finished.is_set():
+            _await_native_exit(thread)
     if raised:
         raise raised[0]
     return returned[0]
@@ -124,6 +132,16 @@ def _cancel(thread: threading.Thread, finished: threading.Event) -> None:
             ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Cancelled)
         )
         finished.wait(0.02)
+
+
+def _await_native_exit(thread: threading.Thread) -> None:
+    """On Windows, a thread that ends frees PyTorch's thread-locals under the loader's lock, and may need the GIL.
+
+    Starting the next thread takes the two in the other order, which is a deadlock. `join` returns too early.
+    """
+    if sys.platform == "win32" and (handle := _OPEN_THREAD(SYNCHRONIZE, False, thread.native_id)):
+        _winapi.WaitForSingleObject(handle, EXIT_MILLISECONDS)
+        _winapi.CloseHandle(handle)
 
 
 @contextmanager
