@@ -18,6 +18,8 @@ SAMPLE = [
     "tests/classroom/test_overrides.py",
     "tests/device",
     "tests/diagnostics/test_files.py",
+    "tests/diagnostics/test_libraries.py",
+    "tests/diagnostics/test_programs.py",
     "tests/diagnostics/test_rules.py",
     "tests/grading/running/test_thread_exit.py",
     "tests/installer/test_torch_build.py",

@@ -137,12 +137,15 @@ def diagnose(
     patience: Annotated[
         float, typer.Option(metavar="SECONDS", min=1, help="Stop after so long without a step.")
     ] = PATIENCE,
+    trust_programs: Annotated[
+        bool, typer.Option("--trust-programs", help="Let programs that the script starts change your files.")
+    ] = False,
 ) -> None:
     """Run your own training script, and name its silent bugs. What follows SCRIPT goes to the script."""
     from helpers.diagnostics.command import ScriptError, diagnose_script
 
     with reported(ScriptError):
-        report = diagnose_script(script, arguments or [], steps, patience, quiet=as_json)
+        report = diagnose_script(script, arguments or [], steps, patience, as_json, trust_programs)
     if report.traceback:
         typer.echo(report.traceback, err=True)
     typer.echo(json.dumps(report.as_json(), indent=1) if as_json else f"\n{report}")

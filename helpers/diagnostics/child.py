@@ -1,4 +1,4 @@
-"""The process in which a script runs. Its arguments: REPORT STEPS PATIENCE SCRIPT [ARGS...]."""
+"""The process in which a script runs. Its arguments: SETTINGS SCRIPT [ARGS...], the first as JSON."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+from helpers.diagnostics.files.protection import Protection
 from helpers.diagnostics.observing.events import Listener
 from helpers.diagnostics.watcher import Watcher
 
@@ -16,9 +17,11 @@ from helpers.diagnostics.watcher import Watcher
 class ReportFile(Listener):
     """It is written as the run goes on too, since a segmentation fault leaves no chance to."""
 
-    def __init__(self, path: str, steps: int, patience: float) -> None:
-        self.file = open(path, "w", encoding="utf-8")  # noqa: SIM115
-        self.watcher = Watcher(steps, patience, if_ignored=self.write_and_exit)
+    def __init__(self, report: str, steps: int, patience: float, scratch: str, trust_programs: bool) -> None:
+        self.file = open(report, "w", encoding="utf-8")  # noqa: SIM115
+        self.watcher = Watcher(
+            steps, patience, Protection(Path(scratch), trust_programs), if_ignored=self.write_and_exit
+        )
         self.watcher.run.listen(self)
 
     def on_step(self, optimizer: Any) -> None:
@@ -36,8 +39,8 @@ class ReportFile(Listener):
 
 
 def main() -> None:
-    report_path, steps, patience, script, *arguments = sys.argv[1:]
-    report = ReportFile(report_path, int(steps), float(patience))
+    settings, script, *arguments = sys.argv[1:]
+    report = ReportFile(**json.loads(settings))
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).resolve().parent))
     _make_way_for_the_users_helpers()

@@ -8,10 +8,13 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from helpers.diagnostics.files import supervisor
+from helpers.diagnostics.files.overlay import Overlay, new_scratch
 from helpers.diagnostics.report import Report
 from helpers.execution.processes import describe_exit
 
@@ -24,20 +27,33 @@ class ScriptError(Exception):
     pass
 
 
-def diagnose_script(script: Path, arguments: list[str], steps: int, patience: float, quiet: bool) -> Report:
+def diagnose_script(
+    script: Path, arguments: list[str], steps: int, patience: float, quiet: bool, trust_programs: bool
+) -> Report:
     """With `quiet`, the script's prints go to stderr."""
     _require_python(script)
+    overlay = Overlay(new_scratch())
+    is_supervised = not trust_programs and supervisor.works_here()
     with tempfile.TemporaryDirectory() as folder:
-        reports = Path(folder) / "reports.jsonl"
+        reports = Path(overlay.for_writing(Path(folder, "reports.jsonl")))
         reports.touch()
-        command = [sys.executable, "-P", "-m", "helpers.diagnostics.child", reports, steps, patience, script]
-        child = psutil.Popen([*map(str, command), *arguments], stdout=2 if quiet else None)
+        settings = {
+            "report": str(reports),
+            "steps": steps,
+            "patience": patience,
+            "scratch": str(overlay.scratch),
+            "trust_programs": trust_programs or is_supervised,
+        }
+        command = [sys.executable, "-P", "-m", "helpers.diagnostics.child", json.dumps(settings), str(script)]
+        start = partial(psutil.Popen, [*command, *arguments], stdout=2 if quiet else None)
+        child = supervisor.supervised(overlay, start) if is_supervised else start()
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the child, which then reports.
         try:
             _wait(child, reports)
         finally:
             signal.signal(signal.SIGINT, before)
         is_final, report = _latest(reports)
+    report.add_files(overlay)
     if not is_final:
         report.ending = "finished" if child.returncode == 0 else "crashed"
         report.summary = f"The script {describe_exit(child.returncode)}, with no traceback."

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from helpers.diagnostics.files.programs import Programs, refusal
 from helpers.diagnostics.observing.run import Run
 from helpers.diagnostics.patching import Function, wrapped_everywhere, wrapped_method
 
+MOST_REFUSALS = 3
 ALWAYS = (
     "Whether the labels, the model and the hyperparameters suit the task. Only the listed kinds of "
     "bug are sought."
@@ -37,7 +39,7 @@ def watch_for_gaps(run: Run, undo: ExitStack) -> None:
     undo.enter_context(wrapped_method(BaseProcess, "start", start))
 
 
-def of_the_run(run: Run, started_programs: bool) -> list[str]:
+def of_the_run(run: Run, programs: Programs) -> list[str]:
     gaps = []
     if not run.steps:
         gaps.append("No training, so the rules on gradients, optimizers and batches had little to judge.")
@@ -52,6 +54,6 @@ def of_the_run(run: Run, started_programs: bool) -> list[str]:
         gaps.append(f"{early} that would have come after step {run.steps:,}.")
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         gaps.append(f"The other ranks, and whether they agree with this one, rank {os.environ.get('RANK')}.")
-    if started_programs:
-        gaps.append("The run started another program. That was not watched, or kept from changing files.")
-    return gaps
+    if programs.any_started:
+        gaps.append("The run started another program, and training there is not watched.")
+    return [*gaps, *map(refusal, list(programs.refused)[:MOST_REFUSALS])]

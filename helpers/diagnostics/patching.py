@@ -8,6 +8,8 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
+import wrapt
+
 Function = Callable[..., Any]
 
 
@@ -23,6 +25,17 @@ def wrapping(original: Function, wrapper: Function) -> Function:
 
 def wrapped_method(owner: Any, name: str, wrapper: Function) -> AbstractContextManager[Any]:
     return mock.patch.object(owner, name, wrapping(getattr(owner, name), wrapper))
+
+
+@contextmanager
+def when_imported(name: str, action: Callable[[ModuleType], object]) -> Iterator[None]:
+    """At once if the module has been imported, and not at all if that comes after the block."""
+    is_on = True
+    wrapt.register_post_import_hook(lambda module: is_on and action(module), name)
+    try:
+        yield
+    finally:
+        is_on = False
 
 
 class _Unbound:
@@ -42,7 +55,7 @@ class _Unbound:
 
 @contextmanager
 def wrapped_everywhere(wrappers: Mapping[Function, Function]) -> Iterator[None]:
-    """Also in each module that has imported one of the functions by name."""
+    """Also in each module that has imported one of the functions by name. That is slow: give many at once."""
     pairs = [(original, _Unbound(original, wrapper)) for original, wrapper in wrappers.items()]
     _rebind({id(original): wrapped for original, wrapped in pairs})
     try:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from helpers.curriculum import CHAPTERS
+from helpers.diagnostics.files.overlay import Overlay
 
 Ending = Literal["finished", "stopped", "crashed"]
 WIDTH = 100
@@ -65,6 +66,11 @@ class Report:
     @property
     def exit_code(self) -> int:
         return int(self.ending == "crashed" or any(finding.certain for finding in self.findings))
+
+    def add_files(self, overlay: Overlay) -> None:
+        self.scratch_folder = str(overlay.scratch) if overlay.scratch.exists() else None
+        self.new_files = list(dict.fromkeys([*self.new_files, *map(str, overlay.new_files)]))
+        self.protected_files = sorted({*self.protected_files, *map(str, overlay.protected)})
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"findings": [asdict(f) | {"message": f.message} for f in self.findings]}

@@ -1,8 +1,6 @@
 """One diagnosis: it installs the observers, lets the rules listen, and writes the report."""
 
-import tempfile
 import traceback
-import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +10,7 @@ import torch
 
 from helpers.diagnostics import gaps
 from helpers.diagnostics.defaults import PATIENCE, STEPS
+from helpers.diagnostics.files.overlay import new_scratch
 from helpers.diagnostics.files.protection import Protection
 from helpers.diagnostics.observing.calls import Calls
 from helpers.diagnostics.observing.gradients import Gradients
@@ -30,12 +29,18 @@ MOST_FINDINGS_OF_A_RULE = 3
 class Watcher:
     is_any_on = False
 
-    def __init__(self, steps: int, patience: float, if_ignored: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        steps: int,
+        patience: float,
+        protection: Protection,
+        if_ignored: Callable[[], None] | None = None,
+    ) -> None:
         if steps < 1 or not patience > 0:
             raise ValueError(f"`steps` and `patience` must be positive, but they are {steps} and {patience}.")
         self.run = Run()
         self.limits = Limits(self.run, steps, patience, if_ignored)
-        self.protection = Protection(Path(tempfile.gettempdir()) / f"course-diagnose-{uuid.uuid4().hex[:12]}")
+        self.protection = protection
         self.rules = [rule(self.run) for rule in RULES]
         self.error: BaseException | None = None
         for rule in self.rules:
@@ -82,8 +87,8 @@ class Watcher:
                 raise
 
     def report(self) -> Report:
-        overlay, findings = self.protection.overlay, list[Finding]()
-        not_observed = gaps.of_the_run(self.run, self.protection.started_processes)
+        findings = list[Finding]()
+        not_observed = gaps.of_the_run(self.run, self.protection.programs)
         for rule in self.rules:
             with Unobserved(self.run, rule.id):
                 by_line: dict[tuple[str, int], Finding] = {}
@@ -91,17 +96,16 @@ class Watcher:
                     by_line.setdefault((finding.file, finding.line), finding)
                 findings += list(by_line.values())[:MOST_FINDINGS_OF_A_RULE]
                 not_observed += rule.gaps()
-        return Report(
+        report = Report(
             findings=sorted(findings, key=lambda finding: not finding.certain),
             steps=self.run.steps,
             ending=self.run.ending,
             summary=self._summary(),
             not_observed=[*not_observed, *self.run.gaps, gaps.ALWAYS],
             traceback=_traceback_of(self.error) if self.error else None,
-            scratch_folder=str(overlay.scratch) if overlay.scratch.exists() else None,
-            protected_files=[str(path) for path in overlay.protected],
-            new_files=[str(path) for path in list(overlay.created) if path.is_file()],
         )
+        report.add_files(self.protection.overlay)
+        return report
 
     def _summary(self) -> str:
         steps = counted(self.run.steps, "optimizer step")
@@ -125,12 +129,15 @@ def _traceback_of(error: BaseException) -> str:
 
 
 @contextmanager
-def diagnose(steps: int = STEPS, patience: float = PATIENCE) -> Iterator[Report]:
+def diagnose(
+    steps: int = STEPS, patience: float = PATIENCE, trust_programs: bool = False
+) -> Iterator[Report]:
     """Watch the training in a `with` block. At its end, fill in the report of silent bugs, and print it.
 
-    The block is stopped after `steps` optimizer steps, or after `patience` seconds without one.
+    The block is stopped after `steps` optimizer steps, or after `patience` seconds without one. With
+    `trust_programs`, other programs that it starts are free to change your files.
     """
-    watcher, report = Watcher(steps, patience), Report()
+    watcher, report = Watcher(steps, patience, Protection(new_scratch(), trust_programs)), Report()
     try:
         with watcher.watching(adopt_existing=True):
             yield report

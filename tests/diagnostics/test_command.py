@@ -88,6 +88,23 @@ def test_a_spawned_process_cannot_change_a_file_either(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a supervisor")
+def test_neither_c_code_nor_another_program_changes_a_file_and_a_loaders_workers_still_work(tmp_path):
+    for name in ("by_c", "by_shell", "removed"):
+        (tmp_path / name).write_text("good")
+    writes = (
+        "import ctypes, os\nassert ctypes.CDLL(None).fopen(b'by_c', b'w')\n"
+        "assert not os.system('echo new > by_shell; rm removed; echo new > made')\n"
+        "assert sum(torch.utils.data.DataLoader(range(9), num_workers=2)) == 36\n"
+    )
+    (tmp_path / "train.py").write_text(RIGHT_LOOP + writes)
+    report = json.loads(course(tmp_path, "--json", "train.py").stdout)
+    old = [tmp_path / name for name in ("by_c", "by_shell", "removed")]
+    assert report["ending"] == "finished" and [path.read_text() for path in old] == ["good"] * 3
+    assert (report["protected_files"], report["new_files"]) == ([*map(str, old)], [str(tmp_path / "made")])
+
+
+@pytest.mark.slow
 def test_under_torchrun_each_rank_is_watched(tmp_path):
     ddp = (
         "torch.distributed.init_process_group('gloo')\nmodel = "

@@ -13,12 +13,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchvision
 from safetensors.torch import load_file, save_file
 
 from helpers.diagnostics.files.protection import Protection
 
 OLD = "runs/best model é.pt"
 WEIGHTS = {"w": torch.ones(3)}
+
+
+def symlink(target, name):
+    if os.name == "nt":
+        pytest.skip("Windows makes links only with a privilege")
+    os.symlink(target, name)
 
 
 def write(path, mode):
@@ -33,9 +40,7 @@ def through_a_temporary_file(path):
 
 
 def through_a_link(path):
-    if os.name == "nt":
-        pytest.skip("Windows makes links only with a privilege")
-    os.symlink(Path(path).resolve(), "link")
+    symlink(Path(path).resolve(), "link")
     write("link", "w")
 
 
@@ -49,6 +54,36 @@ def move_aside(path):
     os.rename("runs", "earlier")
     os.mkdir("runs")
     write(path, "w")
+
+
+def through_a_hard_link(path):
+    os.link(path, "link")
+    write("link", "w")
+
+
+def through_a_link_and_back(_):
+    os.makedirs("new/folder")
+    os.mkdir("runs/new")
+    symlink(Path("runs/new").resolve(), "new/folder/link")
+    write("new/folder/link/../last.pt", "w")
+    os.rmdir("runs/new")
+
+
+def as_a_link_to_the_latest(path):
+    os.remove(path)
+    symlink("last.pt", path)
+
+
+def with_a_link_in_its_place(path):
+    symlink(Path("runs/last.pt").resolve(), "link")
+    os.replace("link", path)
+    write(path, "w")
+
+
+def profile(path):
+    with torch.profiler.profile() as profiler:
+        torch.ones(1)
+    profiler.export_chrome_trace(path)
 
 
 def database(_):
@@ -71,6 +106,8 @@ WAYS = {
         torch.export.export(torch.nn.Tanh(), (torch.ones(1),)), "runs/model.pt2"
     ),
     "safetensors": lambda path: save_file(WEIGHTS, path),
+    "profiler": lambda _: profile("runs/last.pt"),
+    "torchvision": lambda path: torchvision.io.write_file(path, torch.ones(1, dtype=torch.uint8)),
     "numpy": lambda path: np.ones(3).tofile(path),
     "memmap": lambda path: np.memmap(path, mode="r+").fill(0),
     "tar": lambda path: tarfile.open(path, "w").close(),
@@ -81,7 +118,17 @@ WAYS = {
     "remove": lambda path: Path(path).unlink(),
     **{
         way.__name__: way
-        for way in (through_a_temporary_file, through_a_link, start_afresh, move_aside, database)
+        for way in (
+            through_a_temporary_file,
+            through_a_link,
+            through_a_hard_link,
+            through_a_link_and_back,
+            as_a_link_to_the_latest,
+            with_a_link_in_its_place,
+            start_afresh,
+            move_aside,
+            database,
+        )
     },
 }
 
@@ -104,7 +151,7 @@ def contents():
     return {path: path.read_bytes() for path in Path("runs").iterdir()}
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:The image decoding")
 @pytest.mark.parametrize("way", WAYS)
 def test_an_old_file_stays_as_it_was_and_is_listed(protection, way):
     before = contents()
@@ -112,7 +159,7 @@ def test_an_old_file_stays_as_it_was_and_is_listed(protection, way):
         WAYS[way](OLD)
     assert contents() == before
     assert protection.overlay.protected
-    assert all(path.is_relative_to(Path("runs").resolve()) for path in protection.overlay.protected)
+    assert all(path.is_relative_to(Path.cwd().resolve()) for path in protection.overlay.protected)
 
 
 def test_the_run_reads_back_what_it_wrote(protection):

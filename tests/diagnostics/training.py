@@ -5,12 +5,14 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from helpers.diagnostics.files.overlay import new_scratch
+from helpers.diagnostics.files.protection import Protection
 from helpers.diagnostics.watcher import Watcher
 
 
 def watched(function, *args, steps=2000, patience=60):
     torch.manual_seed(0)
-    watcher = Watcher(steps, patience)
+    watcher = Watcher(steps, patience, Protection(new_scratch()))
     with watcher.watching():
         function(*args)
     report = watcher.report()

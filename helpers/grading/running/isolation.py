@@ -135,9 +135,9 @@ def _cancel(thread: threading.Thread, finished: threading.Event) -> None:
 
 
 def _await_native_exit(thread: threading.Thread) -> None:
-    """On Windows, a thread that ends frees PyTorch's thread-locals under the loader's lock, and may need the GIL.
+    """On Windows, a thread frees PyTorch's thread-locals after `join` has returned, under the loader's lock.
 
-    Starting the next thread takes the two in the other order, which is a deadlock. `join` returns too early.
+    That may need the GIL. Starting the next thread takes the two in the other order, which is a deadlock.
     """
     if sys.platform == "win32" and (handle := _OPEN_THREAD(SYNCHRONIZE, False, thread.native_id)):
         _winapi.WaitForSingleObject(handle, EXIT_MILLISECONDS)
