@@ -13,8 +13,8 @@ from helpers.classroom.collection import CANVAS, Student
 from helpers.classroom.roster import Roster
 
 TEAMS = (
-    "If this is a team assignment, give Moodle's worksheet with --gradebook before you upload the "
-    "feedback: Moodle would take a team's number for a student's."
+    "For a team assignment on an old Moodle, give the worksheet with --gradebook before you upload the "
+    "feedback: some versions take a team's number for a student's."
 )
 
 
@@ -46,13 +46,15 @@ def feedback_zip(everyone: Sequence[Feedback], roster: Roster | None) -> tuple[b
 
 
 def _for_moodle(feedback: Feedback, roster: Roster | None) -> dict[str, bytes]:
-    """Moodle splits a folder's name at underscores, and takes the second part for the student's number."""
+    """Moodle splits a folder's name at underscores, and looks up the second part as it does in a download.
+
+    For teams, that is the team's number: a member's own could be another team's.
+    """
     student = feedback.student
-    people = [(student.name.removesuffix(f" ({student.id})"), student.id)]
-    if roster and roster.has_ids("moodle"):
-        people = [(person.name, person.participant) for person in roster.people_of(student)]
-    folders = [f"{_without_separators(name)}_{number}" for name, number in people if number]
-    return {f"{folder}_assignsubmission_file_/feedback.html": feedback.page for folder in folders}
+    if not student.id or (roster and roster.has_ids("moodle") and not roster.reaches_only(student)):
+        return {}
+    name = _without_separators(student.name.removesuffix(f" ({student.id})"))
+    return {f"{name}_{student.id}_assignsubmission_file_/feedback.html": feedback.page}
 
 
 def _for_canvas(feedback: Feedback) -> dict[str, bytes]:

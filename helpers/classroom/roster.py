@@ -36,8 +36,6 @@ class Person:
     name: str
     email: str
     canvas_id: str
-    participant: str
-    """Moodle's number for them in this one assignment."""
 
 
 class Roster:
@@ -65,10 +63,14 @@ class Roster:
         """One, a team's members, or nobody if that is not certain."""
         return [self._person(row) for row in self._certain_rows(student)]
 
+    def reaches_only(self, student: Student) -> bool:
+        """Whether the entry's number leads to its own people, be it read as a team's or as a student's."""
+        own = self._certain_rows(student)
+        return bool(own) and set(self._by_id[student.system].get(student.id, [])) <= set(own)
+
     def _person(self, row: int) -> Person:
         email = "".join(self._values(row, {"emailaddress", "email"})[:1]).casefold()
-        ids = ("".join(self._ids_in(title, row)) for title in SYSTEM_IDS.values())
-        return Person(self._label(row), email, *ids)
+        return Person(self._label(row), email, "".join(self._ids_in(SYSTEM_IDS["canvas"], row)))
 
     def cell_of(self, student: Student, heading: str) -> str:
         rows = self._certain_rows(student)

@@ -66,15 +66,23 @@ def test_moodle_finds_each_participant(tmp_path):
     assert remarks == [TEAMS]
 
 
-def test_a_teams_feedback_goes_to_its_members_and_not_to_whoever_has_its_number(tmp_path):
-    sheet = (
-        "Identifier,Full name,Group,Grade\nParticipant 1,Ada,Red,\nParticipant 2,Bo,Red,\nParticipant "
-        "3,Cy,Blue,\n"
+def test_a_teams_feedback_reaches_nobody_else_whichever_way_moodle_reads_its_number(tmp_path):
+    """`get_participant_mapping` takes it for a team's. Before that function, it was taken for a student's."""
+    teams = {"Red": 40, "Blue": 1, "Gold": 4}
+    people = {1: "Red", 40: "Red", 3: "Blue", 4: "Gold", 9: "Gold"}
+    sheet = "Identifier,Full name,Group,Grade\n" + "".join(
+        f"Participant {number},Student {number},{team},\n" for number, team in people.items()
     )
-    archive, remarks = returned(
-        tmp_path, ["Red_3_assignsubmission_file/a.py", "Green_1_assignsubmission_file/a.py"], sheet
-    )
-    assert (as_moodle_reads(archive), remarks) == ({1: "page of Red", 2: "page of Red"}, ["Left out: Green."])
+    names = [f"{team}_{number}_assignsubmission_file/a.py" for team, number in {**teams, "Green": 9}.items()]
+    archive, remarks = returned(tmp_path, names, sheet)
+    assert as_moodle_reads(archive) == {40: "page of Red", 4: "page of Gold"}
+    assert remarks == ["Left out: Blue.", "Left out: Green."]
+
+
+def test_with_a_worksheet_a_student_keeps_their_number(tmp_path):
+    sheet = "Identifier,Full name,Grade\nParticipant 7,Jo Doe,\n"
+    archive, remarks = returned(tmp_path, ["Jo Doe_7_assignsubmission_file/a.py"], sheet)
+    assert (as_moodle_reads(archive), remarks) == ({7: "page of Jo Doe"}, [])
 
 
 def test_a_plain_folder_gets_no_zip(tmp_path):
