@@ -17,6 +17,7 @@ SAMPLE = [
     "tests/data/test_atomic_write.py",
     "tests/classroom/test_overrides.py",
     "tests/device",
+    "tests/diagnostics/test_command.py",
     "tests/diagnostics/test_files.py",
     "tests/diagnostics/test_libraries.py",
     "tests/diagnostics/test_programs.py",

@@ -9,9 +9,12 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
+import torch.distributed as dist
+
 from helpers.diagnostics.files.protection import Protection
 from helpers.diagnostics.observing.events import Listener
 from helpers.diagnostics.watcher import Watcher
+from helpers.ranks import without_libuv
 
 
 class ReportFile(Listener):
@@ -43,6 +46,8 @@ def main() -> None:
     report = ReportFile(**json.loads(settings))
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).resolve().parent))
+    if dist.is_torchelastic_launched() and without_libuv.is_needed():
+        without_libuv.switch_off()  # Our `torchrun` did so in the rank's first process only.
     _make_way_for_the_users_helpers()
     with contextlib.suppress(BaseException), report.watcher.watching():  # The report has the traceback.
         runpy.run_path(os.path.abspath(script), run_name="__main__")

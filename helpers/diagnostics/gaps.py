@@ -11,6 +11,7 @@ from helpers.diagnostics.files.programs import Programs, refusal
 from helpers.diagnostics.observing.run import Run
 from helpers.diagnostics.patching import Function, wrapped_everywhere, wrapped_method
 
+TORCHRUN = "python -m helpers.ranks.torchrun" if os.name == "nt" else "torchrun"
 MOST_REFUSALS = 3
 ALWAYS = (
     "Whether the labels, the model and the hyperparameters suit the task. Only the listed kinds of "
@@ -21,7 +22,7 @@ COMPILED = (
 )
 OTHER_PROCESSES = (
     "The run started other processes, and training there is not watched. To watch each rank, run "
-    "`torchrun --nproc-per-node=2 -m helpers diagnose SCRIPT`."
+    f"`{TORCHRUN} --nproc-per-node=2 -m helpers diagnose SCRIPT`."
 )
 
 
