@@ -80,6 +80,12 @@ def with_a_link_in_its_place(path):
     write(path, "w")
 
 
+def copy_with_time_and_mode(path):
+    write("new.pt", "w")
+    os.chmod("new.pt", 0o600)
+    shutil.copy2("new.pt", path)
+
+
 def profile(path):
     with torch.profiler.profile() as profiler:
         torch.ones(1)
@@ -113,6 +119,8 @@ WAYS = {
     "tar": lambda path: tarfile.open(path, "w").close(),
     "zip": lambda path: zipfile.ZipFile(path, "w").close(),
     "copy": lambda path: shutil.copy("runs/last.pt", path),
+    "copy2": copy_with_time_and_mode,
+    "touch": lambda path: Path(path).touch(),
     "move": lambda path: shutil.move("runs/last.pt", path),
     "rename": lambda path: Path(path).rename("other.pt"),
     "remove": lambda path: Path(path).unlink(),
@@ -144,11 +152,15 @@ def protection(tmp_path, monkeypatch):
         ("runs/empty.db", ""),
     ):
         Path(name).write_text(content)
+        os.utime(name, (1e9, 1e9))
     return Protection(tmp_path / "scratch")
 
 
 def contents():
-    return {path: path.read_bytes() for path in Path("runs").iterdir()}
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns, path.stat().st_mode)
+        for path in Path("runs").iterdir()
+    }
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:The image decoding")

@@ -138,6 +138,7 @@ class Overlay:
                 self.fake_removal(source)
         elif is_target_old and os.path.islink(src):
             os.unlink(src)  # Among the copies, a link would lead later writes to the file that it names.
+            self.fake_removal(target)
         elif is_target_old:
             shutil.move(src, dst)
         else:

@@ -40,7 +40,8 @@ class Protection:
         wrappers: dict[Function, Function] = {
             builtins.open: self._open,
             os.open: self._open_descriptor,
-            os.truncate: self._truncate,
+            **dict.fromkeys([os.truncate, os.utime], self._update),
+            os.chmod: self._change_mode,
             os.mkdir: self._make_folder,
             **dict.fromkeys([os.link, os.symlink], self._make_link),
             **dict.fromkeys([os.rename, os.replace], self._rename),
@@ -73,8 +74,14 @@ class Protection:
             return int(open_file(path, flags, *args, **kwargs))
         return int(open_file(copy, flags | os.O_CREAT, *args, **kwargs))
 
-    def _truncate(self, truncate: Function, path: Any, length: int) -> None:
-        truncate(self.overlay.for_writing(path, keeps_content=True), length)
+    def _update(self, update: Function, path: Any, *args: Any, **kwargs: Any) -> None:
+        """A file's time counts too: a run may resume from the newest checkpoint."""
+        name = _full_path(path, kwargs.get("dir_fd"))
+        update(self.overlay.for_writing(name, keeps_content=True), *args, **kwargs)
+
+    def _change_mode(self, change: Function, path: Any, *args: Any, **kwargs: Any) -> None:
+        """`shutil.copy` ends with this. A file with no copy does change, as a program that is to run must."""
+        change(self.overlay.for_reading(_full_path(path, kwargs.get("dir_fd"))), *args, **kwargs)
 
     def _make_folder(self, make: Function, path: Any, *args: Any, **kwargs: Any) -> None:
         if not self.overlay.fake_creation(_full_path(path, kwargs.get("dir_fd"))):
