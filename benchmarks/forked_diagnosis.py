@@ -8,7 +8,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from helpers.diagnostics.defaults import PATIENCE, STEPS
-from helpers.diagnostics.files.overlay import new_scratch
 from helpers.diagnostics.report import Report
 from helpers.execution import processes
 
@@ -32,7 +31,7 @@ def _run(pipe: Connection, script: Path, steps: int, folder: str) -> None:
 
     torch.set_num_threads(1)
     os.chdir(folder)
-    files = {"report": "report", "scratch": str(new_scratch()), "trust_programs": False}
+    files = {"report": "report", "scratch": str(Path(folder, "scratch")), "trust_programs": False}
     sys.argv = ["", json.dumps({"steps": steps, "patience": PATIENCE, **files}), str(script)]
     child.main()
     pipe.send(json.loads(Path(folder, "report").read_text(encoding="utf-8").splitlines()[-1])["report"])

@@ -22,6 +22,7 @@ SAMPLE = [
     "tests/diagnostics/test_libraries.py",
     "tests/diagnostics/test_programs.py",
     "tests/diagnostics/test_rules.py",
+    "tests/diagnostics/test_same_view.py",
     "tests/grading/running/test_thread_exit.py",
     "tests/installer/test_torch_build.py",
     "tests/lookup",

@@ -35,7 +35,7 @@ def diagnose_script(
     overlay = Overlay(new_scratch())
     is_supervised = not trust_programs and supervisor.works_here()
     with tempfile.TemporaryDirectory() as folder:
-        reports = Path(overlay.for_writing(Path(folder, "reports.jsonl")))
+        overlay.note_creation(reports := Path(folder, "reports.jsonl").resolve())
         reports.touch()
         settings = {
             "report": str(reports),
@@ -53,6 +53,7 @@ def diagnose_script(
         finally:
             signal.signal(signal.SIGINT, before)
         is_final, report = _latest(reports)
+    overlay.close()
     report.add_files(overlay)
     if not is_final:
         report.ending = "finished" if child.returncode == 0 else "crashed"

@@ -49,6 +49,13 @@ class _Unbound:
             return self.wrapper(self.__wrapped__, *args, **kwargs)
         return self.__wrapped__(*args, **kwargs)
 
+    def __eq__(self, other: object) -> bool:
+        """`shutil` asks whether `os.stat in os.supports_follow_symlinks`."""
+        return other is self or other is self.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("__wrapped__"), name)
 

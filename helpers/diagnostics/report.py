@@ -11,6 +11,10 @@ from helpers.diagnostics.files.overlay import Overlay
 
 Ending = Literal["finished", "stopped", "crashed"]
 WIDTH = 100
+OLD_VERSIONS = (
+    "Other programs and some libraries still read the old files. If the run went wrong in a way that it "
+    "otherwise does not, give it an empty folder for its output."
+)
 NOTEBOOK_CELL = re.compile(r"ipykernel_\d+|^<ipython-input-")
 
 
@@ -69,8 +73,8 @@ class Report:
 
     def add_files(self, overlay: Overlay) -> None:
         self.scratch_folder = str(overlay.scratch) if overlay.scratch.exists() else None
-        self.new_files = list(dict.fromkeys([*self.new_files, *map(str, overlay.new_files)]))
-        self.protected_files = sorted({*self.protected_files, *map(str, overlay.protected)})
+        self.new_files = list(map(str, overlay.new_files))
+        self.protected_files = list(map(str, overlay.protected))
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"findings": [asdict(f) | {"message": f.message} for f in self.findings]}
@@ -88,6 +92,7 @@ class Report:
             folder = f" What the run wrote to them is in the scratch folder {self.scratch_folder}"
             heading = "These files were left as they were." + (folder if self.scratch_folder else "")
             parts.append(_listed(heading, _first_of(self.protected_files)))
+            parts.append(_wrapped(OLD_VERSIONS, ""))
         if self.new_files:
             parts.append(_listed("The run made these new files:", _first_of(self.new_files)))
         if self.not_observed:

@@ -110,13 +110,19 @@ class Watcher:
     def _summary(self) -> str:
         steps = counted(self.run.steps, "optimizer step")
         if self.error:
-            return f"The run crashed after {steps}, with {summarize(self.error).rstrip('.')}."
+            return (
+                f"The run crashed after {steps}, with {summarize(self.error).splitlines()[0].rstrip('.:')}."
+            )
         summary = f"Watched {steps}, " + (
             "to the end of the run."
             if self.run.ending == "finished"
             else f"and stopped the run {self.limits.reason}."
         )
-        return summary if self.run.steps else f"{summary} It never trained: no step changed a parameter."
+        if self.run.steps:
+            return summary
+        if gaps.OTHER_PROCESSES in self.run.gaps:
+            return f"{summary} It never trained in this process, and the others were not watched."
+        return f"{summary} It never trained: no step changed a parameter."
 
 
 def _traceback_of(error: BaseException) -> str:
@@ -143,4 +149,5 @@ def diagnose(
             yield report
     finally:
         vars(report).update(vars(watcher.report()))
+        watcher.protection.overlay.close()
         print(report)

@@ -88,6 +88,26 @@ def test_a_spawned_process_cannot_change_a_file_either(tmp_path):
 
 
 @pytest.mark.slow
+def test_ranks_meet_in_a_file_that_an_earlier_run_left_and_their_files_are_new(tmp_path):
+    (tmp_path / "store").write_text("an earlier run's addresses")
+    (tmp_path / "train.py").write_text(
+        "import os, torch\n"
+        "def work(rank):\n"
+        "    store = torch.distributed.FileStore('store', 2)\n"
+        "    store.set(str(rank), 'here')\n"
+        "    torch.save(store.get(str(1 - rank)), f'{rank}.tmp')\n"
+        "if __name__ == '__main__':\n"
+        "    os.remove('store')\n"
+        "    torch.multiprocessing.spawn(work, nprocs=2)\n"
+        "    os.replace('0.tmp', '0.pt')\n"
+    )
+    report = json.loads(course(tmp_path, "--json", "train.py").stdout)
+    assert report["ending"] == "finished" and "never trained in this process" in report["summary"]
+    assert report["protected_files"] == [str(tmp_path / "store")]
+    assert sorted(path.name for path in tmp_path.glob("[01].*")) == ["0.pt", "1.tmp"]
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a supervisor")
 def test_neither_c_code_nor_another_program_changes_a_file_and_a_loaders_workers_still_work(tmp_path):
     for name in ("by_c", "by_shell", "removed"):

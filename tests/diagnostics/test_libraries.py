@@ -31,10 +31,17 @@ WRITES = {
     },
     "polars": {
         f"a.{kind}": f"import polars; polars.DataFrame({{'loss': [1.0]}}).write_{kind}(path)"
-        for kind in ("csv", "ipc", "parquet")
+        for kind in ("csv", "ipc", "json", "ndjson", "parquet")
+    }
+    | {
+        "b.csv": "import polars; polars.LazyFrame({'a': [1]}).sink_csv(path); assert "
+        "polars.read_csv(path).item() == 1"
     },
     "pyarrow": {
         "a.csv": TABLE + "import pyarrow.csv; pyarrow.csv.write_csv(table, path)",
+        "a.arrow": TABLE + "pyarrow.ipc.new_file(path, table.schema).close()",
+        "b.parquet": "import pandas; pandas.DataFrame({'a': [1]}).to_parquet(path); "
+        "pandas.read_parquet(path)",
         "a.feather": TABLE + "from pyarrow import feather; feather.write_feather(table, path)",
         "a.parquet": TABLE + "import pyarrow.parquet as pq; pq.write_table(table, path)",
     },
@@ -42,6 +49,10 @@ WRITES = {
         "a.safetensors": "from safetensors.numpy import *; save_file({'a': numpy.ones(1)}, path)"
     },
     "soundfile": {"a.wav": "import soundfile; soundfile.write(path, numpy.zeros(8), 8000)"},
+    "sqlite3": {
+        "a.db": "import os, sqlite3; os.remove(path)\n"
+        "sqlite3.connect(f'file:{path}?mode=rwc', uri=True).execute('create table runs (loss)')"
+    },
     "tables": {"b.h5": "import tables; tables.open_file(path, mode='w').close()"},
     "tokenizers": {"a.json": "from tokenizers import *; Tokenizer(models.BPE()).save(path)"},
 }

@@ -16,6 +16,7 @@ def watched(function, *args, steps=2000, patience=60):
     with watcher.watching():
         function(*args)
     report = watcher.report()
+    watcher.protection.overlay.close()
     assert not [gap for gap in report.not_observed if "tool itself" in gap]
     return report
 

@@ -1,12 +1,15 @@
 """The functions that hand a file's name to C, C++ or Rust, where Python's `open` never sees it."""
 
+import re
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
+from urllib.request import url2pathname
 
 from helpers.diagnostics.files.overlay import Overlay, own_work
 from helpers.diagnostics.patching import Function, when_imported, wrapped_everywhere, wrapped_method
@@ -21,6 +24,8 @@ class FileArgument:
     """With "by mode", the next argument is a `mode` like that of `open`."""
 
 
+SQLITE_URI = re.compile(r"file:(//(localhost)?(?=/))?(?P<path>[^:?][^?]*)(?P<options>.*)")
+POLARS_KINDS = ("csv", "ipc", "ndjson", "parquet")
 LIBRARIES = {
     "cv2": [
         FileArgument("imread", 0, "filename", "read"),
@@ -28,10 +33,25 @@ LIBRARIES = {
         FileArgument("VideoWriter", 0, "filename"),
     ],
     "h5py": [FileArgument("File.__init__", 1, "name", "by mode")],
-    "polars": [FileArgument(f"DataFrame.write_{kind}", 1, "file") for kind in ("csv", "ipc", "parquet")],
+    "onnxruntime": [FileArgument("InferenceSession.__init__", 1, "path_or_bytes", "read")],
+    "pandas": [
+        FileArgument("DataFrame.to_parquet", 1, "path"),
+        FileArgument("read_parquet", 0, "path", "read"),
+    ],
+    "polars": [
+        *(FileArgument(f"DataFrame.write_{kind}", 1, "file") for kind in (*POLARS_KINDS, "json")),
+        *(FileArgument(f"LazyFrame.sink_{kind}", 1, "path") for kind in POLARS_KINDS),
+        *(FileArgument(f"read_{kind}", 0, "source", "read") for kind in (*POLARS_KINDS, "json")),
+    ],
     "pyarrow.csv": [FileArgument("write_csv", 1, "output_file")],
     "pyarrow.feather": [FileArgument("write_feather", 1, "dest")],
-    "pyarrow.parquet": [FileArgument("ParquetWriter.__init__", 1, "where")],
+    "pyarrow.ipc": [
+        FileArgument(f"RecordBatch{kind}Writer.__init__", 1, "sink") for kind in ("File", "Stream")
+    ],
+    "pyarrow.parquet": [
+        FileArgument("ParquetWriter.__init__", 1, "where"),
+        FileArgument("read_table", 0, "source", "read"),
+    ],
     "safetensors": [
         FileArgument("safe_open", 0, "filename", "read"),
         FileArgument("serialize_file", 1, "filename"),
@@ -43,6 +63,8 @@ LIBRARIES = {
     "torch": [
         FileArgument("load", 0, "f", "read"),
         FileArgument("jit.load", 0, "f", "read"),
+        FileArgument("export.load", 0, "f", "read"),
+        FileArgument("distributed.FileStore.__init__", 1, "file_name", "update"),
         FileArgument("_C.PyTorchFileWriter.__init__", 1, "name"),
         FileArgument("_C.ScriptModule.save", 1, "filename"),
         FileArgument("_C.ScriptModule._save_for_mobile", 1, "filename"),
@@ -96,9 +118,20 @@ def _redirect(overlay: Overlay, argument: FileArgument, call: Function, /, *args
     find = (
         overlay.for_reading if use == "read" else partial(overlay.for_writing, keeps_content=use == "update")
     )
+    if own_work.depth:
+        return call(*args, **kwargs)
+    if (
+        kwargs.get("uri")
+        and args
+        and (uri := SQLITE_URI.fullmatch(str(args[0])))
+        and "mode=memory" not in uri[0]
+    ):
+        with own_work:
+            file = (overlay.for_reading if "mode=ro" in uri[0] else find)(url2pathname(uri["path"]))
+        return call(Path(file).absolute().as_uri() + uri["options"], *args[1:], **kwargs)
     with own_work:
         if argument.keyword in kwargs:
-            kwargs[argument.keyword] = find(kwargs[argument.keyword])
+            kwargs[argument.keyword] = find(overlay.as_meant(kwargs[argument.keyword]))
         elif position < len(args):
-            args = (*args[:position], find(args[position]), *args[position + 1 :])
+            args = (*args[:position], find(overlay.as_meant(args[position])), *args[position + 1 :])
     return call(*args, **kwargs)

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from helpers.diagnostics.files import faking, looking
 from helpers.diagnostics.files.libraries import redirect_libraries
 from helpers.diagnostics.files.overlay import WRITING, Overlay, own_work
 from helpers.diagnostics.files.programs import Programs
@@ -21,7 +22,7 @@ from helpers.diagnostics.patching import Function, when_imported, wrapped_everyw
 IN_CHILD = f"""
 import sys
 from {__name__} import protect_for_good
-protect_for_good(scratch, created, trust_programs)
+protect_for_good(scratch, trust_programs)
 for name in [name for name in sys.modules if name.partition(".")[0] == "helpers"]:
     del sys.modules[name]
 """
@@ -43,15 +44,19 @@ class Protection:
             **dict.fromkeys([os.truncate, os.utime], self._update),
             os.chmod: self._change_mode,
             os.mkdir: self._make_folder,
-            **dict.fromkeys([os.link, os.symlink], self._make_link),
+            os.symlink: self._make_symbolic_link,
+            os.link: self._make_hard_link,
             **dict.fromkeys([os.rename, os.replace], self._rename),
-            **dict.fromkeys([os.remove, os.unlink, os.rmdir, shutil.rmtree], self._remove),
+            **dict.fromkeys([os.remove, os.unlink, os.rmdir], partial(self._remove, False)),
+            shutil.rmtree: partial(self._remove, True),
+            **looking.wrappers(self.overlay),
         }
         _add_audit_hook()
         with ExitStack() as undo:
             functions: dict[Function, Function] = {f: partial(_once, w) for f, w in wrappers.items()}
             functions |= {os.system: self.programs.system, **redirect_libraries(self.overlay, undo)}
             undo.enter_context(wrapped_everywhere(functions))
+            looking.update_globbing(undo)
             undo.enter_context(wrapped_method(subprocess.Popen, "__init__", self.programs.popen))
             for name in SPAWNERS:
                 undo.enter_context(when_imported(name, partial(self._protect_children, undo)))
@@ -60,44 +65,62 @@ class Protection:
             yield
 
     def _open(self, open_file: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("opener"):  # It chooses the file itself, through `os.open`.
-            own_work.is_on = False
-        elif not set(mode) & set("wax+"):
+        if opener := kwargs.get("opener"):  # It chooses the file itself, through `os.open`.
+            return open_file(file, mode, *args, **kwargs | {"opener": partial(_as_the_run, opener)})
+        file = self.overlay.as_meant(file)
+        if not set(mode) & set("wax+"):
             file = self.overlay.for_reading(file)
         elif "x" not in mode or self.overlay.is_gone(file):
             file = self.overlay.for_writing(file, keeps_content="w" not in mode)
         return open_file(file, mode, *args, **kwargs)
 
     def _open_descriptor(self, open_file: Function, path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-        name = _full_path(path, kwargs.get("dir_fd"))
-        if (copy := self.overlay.for_opening(name, flags)) is name:
-            return int(open_file(path, flags, *args, **kwargs))
-        return int(open_file(copy, flags | os.O_CREAT, *args, **kwargs))
+        name = self.overlay.as_meant(path, kwargs.get("dir_fd"))
+        copy = self.overlay.for_opening(name, flags)
+        return int(
+            open_file(copy, flags | os.O_CREAT * bool(copy is not name and flags & WRITING), *args, **kwargs)
+        )
 
     def _update(self, update: Function, path: Any, *args: Any, **kwargs: Any) -> None:
         """A file's time counts too: a run may resume from the newest checkpoint."""
-        name = _full_path(path, kwargs.get("dir_fd"))
+        name = self.overlay.as_meant(path, kwargs.get("dir_fd"))
         update(self.overlay.for_writing(name, keeps_content=True), *args, **kwargs)
 
     def _change_mode(self, change: Function, path: Any, *args: Any, **kwargs: Any) -> None:
         """`shutil.copy` ends with this. A file with no copy does change, as a program that is to run must."""
-        change(self.overlay.for_reading(_full_path(path, kwargs.get("dir_fd"))), *args, **kwargs)
+        change(self.overlay.for_reading(self.overlay.as_meant(path, kwargs.get("dir_fd"))), *args, **kwargs)
 
     def _make_folder(self, make: Function, path: Any, *args: Any, **kwargs: Any) -> None:
-        if not self.overlay.fake_creation(_full_path(path, kwargs.get("dir_fd"))):
+        path = self.overlay.as_meant(path, kwargs.get("dir_fd"), follow=False)
+        if not faking.creation(self.overlay, path):
             make(path, *args, **kwargs)
 
-    def _make_link(self, make: Function, src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
-        if not self.overlay.fake_creation(_full_path(dst, kwargs.get("dir_fd", kwargs.get("dst_dir_fd")))):
+    def _make_symbolic_link(self, make: Function, src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
+        dst = self.overlay.as_meant(dst, kwargs.get("dir_fd"), follow=False)
+        if not faking.creation(self.overlay, dst, os.fsdecode(src)):
             make(src, dst, *args, **kwargs)
 
-    def _remove(self, remove: Function, path: Any, *args: Any, **kwargs: Any) -> None:
-        if not self.overlay.fake_removal(_full_path(path, kwargs.get("dir_fd"))):
+    def _make_hard_link(self, make: Function, src: Any, dst: Any, **kwargs: Any) -> None:
+        source = self.overlay.as_meant(src, kwargs.get("src_dir_fd"))
+        dst = self.overlay.as_meant(dst, kwargs.get("dst_dir_fd"), follow=False)
+        is_redirected = self.overlay.for_reading(source) is not source
+        if self.overlay.is_gone(dst) and (is_redirected or os.path.lexists(dst)):
+            shutil.copy2(self.overlay.for_reading(source), self.overlay.for_writing(dst))
+        elif not faking.creation(self.overlay, dst):
+            make(source, dst, **kwargs)
+
+    def _remove(self, with_contents: bool, remove: Function, path: Any, *args: Any, **kwargs: Any) -> None:
+        path = self.overlay.as_meant(path, kwargs.get("dir_fd"), follow=False)
+        is_gone = with_contents and self.overlay.is_hidden(self.overlay.resolve(path, follow=False))
+        if is_gone:  # `rmtree` has its own ways to report that.
+            remove(self.overlay.for_reading(path), *args, **kwargs)
+        elif not faking.removal(self.overlay, path, with_contents):
             remove(path, *args, **kwargs)
 
     def _rename(self, rename: Function, src: Any, dst: Any, **folders: Any) -> None:
-        names = _full_path(src, folders.get("src_dir_fd")), _full_path(dst, folders.get("dst_dir_fd"))
-        if not self.overlay.fake_rename(*names):
+        src = self.overlay.as_meant(src, folders.get("src_dir_fd"), follow=False)
+        dst = self.overlay.as_meant(dst, folders.get("dst_dir_fd"), follow=False)
+        if not faking.renaming(self.overlay, src, dst):
             rename(src, dst, **folders)
 
     def _protect_children(self, undo: ExitStack, spawner: ModuleType) -> None:
@@ -111,24 +134,33 @@ class Protection:
         """Refuses what went round the wrappers, such as `io.FileIO`."""
         if event != "open":
             self.programs.audit(event, details)
-        elif details[2] & WRITING and not own_work.is_on:
-            path = self.overlay.resolve(details[0])
-            if path and self.overlay.is_old(path) and path.is_file() and not details[2] & os.O_EXCL:
+        elif details[2] & WRITING and not details[2] & os.O_EXCL and not own_work.depth:
+            with own_work:
+                path = self.overlay.resolve(details[0])
+                is_old_file = path and self.overlay.is_old(path) and path.is_file()
+            if is_old_file:
                 raise PermissionError(errno.EACCES, "A run that is being diagnosed may not change", str(path))
 
 
 def _once(wrapper: Function, original: Function, *args: Any, **kwargs: Any) -> Any:
-    if own_work.is_on:
+    if own_work.depth:
         return original(*args, **kwargs)
     with own_work:
         return wrapper(original, *args, **kwargs)
+
+
+def _as_the_run(function: Function, *args: Any) -> Any:
+    depth, own_work.depth = own_work.depth, 0
+    try:
+        return function(*args)
+    finally:
+        own_work.depth = depth
 
 
 class _InChild:
     def __init__(self, protection: Protection) -> None:
         self.names = {
             "scratch": protection.overlay.scratch,
-            "created": dict(protection.overlay.created),
             "trust_programs": protection.programs.trusted,
         }
 
@@ -139,16 +171,8 @@ class _InChild:
 _for_good = ExitStack()
 
 
-def protect_for_good(scratch: Path, created: dict[Path, None], trust_programs: bool) -> None:
-    protection = Protection(scratch, trust_programs)
-    protection.overlay.created = created
-    _for_good.enter_context(protection.installed())
-
-
-def _full_path(path: Any, folder: int | None) -> Any:
-    if folder is None or not os.path.exists(f"/proc/self/fd/{folder}"):
-        return path
-    return os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(path))
+def protect_for_good(scratch: Path, trust_programs: bool) -> None:
+    _for_good.enter_context(Protection(scratch, trust_programs).installed())
 
 
 @cache

@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from helpers.diagnostics.files import faking
 from helpers.diagnostics.files.overlay import Overlay, own_work
 
 if sys.platform == "linux":
@@ -63,7 +64,7 @@ def supervised(overlay: Overlay, start_program: Callable[[], T]) -> T:
 
 
 def _serve(listener: int, overlay: Overlay) -> None:
-    own_work.is_on = True
+    own_work.depth = 1
     try:
         for call in seccomp.calls(listener):
             with contextlib.suppress(FileNotFoundError):  # The caller has stopped waiting.
@@ -104,15 +105,15 @@ def _open(call: "seccomp.Call", overlay: Overlay, path: str) -> None:
 
 def _fake(call: "seccomp.Call", overlay: Overlay, paths: list[str]) -> bool:
     if call.name in ("unlink", "unlinkat", "rmdir"):
-        return overlay.fake_removal(*paths)
+        return faking.removal(overlay, paths[0])
     if call.name == "truncate":
         os.truncate(overlay.for_writing(paths[0], keeps_content=True), call.arguments[1])
         return True
     if not call.name.startswith("rename"):
-        return overlay.fake_creation(*paths)
+        return faking.creation(overlay, paths[0])
     flags = call.arguments[4] if call.name == "renameat2" else 0
     if flags & EXCHANGE:
         raise OSError(errno.EINVAL, "As on a file system that cannot exchange two files")
     if flags & KEEP_TARGET and not overlay.is_gone(paths[1]):
         return False
-    return overlay.fake_rename(*paths)
+    return faking.renaming(overlay, paths[0], paths[1])
