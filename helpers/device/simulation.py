@@ -22,6 +22,7 @@ from torch.utils import _device
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers.device import rules
+from helpers.device.eager import forced_eager
 from helpers.device.name import PRACTICE, TYPE_PREFIX, is_cpu, is_practice
 from helpers.device.placement import (
     DEVICE,
@@ -79,7 +80,7 @@ class Simulation:
 
     def start(self) -> None:
         if "torch._dynamo" in sys.modules:  # It would give up on each function that it met, for good.
-            self._stack.enter_context(torch.compiler.set_stance("force_eager"))
+            self._stack.enter_context(forced_eager())
         self._stack.enter_context(self._functions)
         self._stack.enter_context(self._operators)
         self._stack.callback(setattr, current, "simulation", current.simulation)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import torch
-
+from helpers.device.eager import forced_eager
 from helpers.diagnostics import gaps
 from helpers.diagnostics.defaults import PATIENCE, STEPS
 from helpers.diagnostics.files.overlay import new_scratch
@@ -61,7 +60,7 @@ class Watcher:
         with ExitStack() as undo:
             Watcher.is_any_on = True
             undo.callback(setattr, Watcher, "is_any_on", False)
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
+            undo.enter_context(forced_eager())
             warnings.filterwarnings("ignore", "Using `torch.compile\\(module\\)` when there are global hooks")
             if adopt_existing:
                 optimizers.adopt_existing()

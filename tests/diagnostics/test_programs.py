@@ -127,6 +127,15 @@ def test_a_harmless_program_needs_no_supervisor(protection):
     assert Path("plots").is_dir()
 
 
+@pytest.mark.usefixtures("no_supervisor")
+@pytest.mark.parametrize(
+    ("module", "status"), [("torch.utils.cpp_extension", 0), ("torch.distributed.run", 1), ("torchx", 1)]
+)
+def test_pytorch_may_start_its_compilers_but_not_ranks(protection, module, status):
+    with protection.installed():
+        assert eval("os.system('exit 0')", {"__name__": module, "os": os}) == status
+
+
 def test_a_program_that_goes_round_the_wrappers_is_refused(protection):
     start = os.posix_spawn if os.name == "posix" else lambda path, args, _: os.spawnv(os.P_WAIT, path, args)
     with protection.installed(), pytest.raises(PermissionError, match="was not started"):

@@ -85,6 +85,10 @@ def test_on_the_practice_device(slip, ids, starts_inside):
     finally:
         stop_practice_device()
     assert torch._C._len_torch_function_stack() == 0
+    graphs = []
+    torch.compile(lambda x: x + 1, backend=lambda graph, _: graphs.append(graph) or graph)(torch.ones(1))
+    torch.compiler.reset()
+    assert len(graphs) == 1
 
 
 def test_it_adds_no_sync_to_the_practice_devices_count():

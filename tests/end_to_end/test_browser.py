@@ -62,8 +62,8 @@ def started(learner, tmp_path, browser):
 
 
 def in_front(page, filename):
-    tab = page.locator("#jp-main-dock-panel .lm-TabBar-tab.lm-mod-current")
-    expect(tab).to_contain_text(filename)
+    tab = page.locator("#jp-main-dock-panel .lm-TabBar-tab.lm-mod-current", has_text=filename)
+    expect(tab).to_be_visible()  # While JupyterLab restores its tabs, each is in front for a moment.
     document = page.locator(f"[id='{tab.get_attribute('data-id')}']")
     if filename.endswith(".ipynb"):
         expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")

@@ -111,27 +111,28 @@ def _wrap_methods(
 
 
 def _redirect(overlay: Overlay, argument: FileArgument, call: Function, /, *args: Any, **kwargs: Any) -> Any:
-    position, use = argument.position, argument.use
-    if use == "by mode":
-        mode = args[position + 1] if position + 1 < len(args) else kwargs.get("mode", "r")
-        use = "read" if mode in ("r", "x", "w-") else "write" if mode in ("w", "w+") else "update"
-    find = (
-        overlay.for_reading if use == "read" else partial(overlay.for_writing, keeps_content=use == "update")
-    )
-    if own_work.depth:
-        return call(*args, **kwargs)
-    if (
-        kwargs.get("uri")
-        and args
-        and (uri := SQLITE_URI.fullmatch(str(args[0])))
-        and "mode=memory" not in uri[0]
-    ):
+    if not own_work.depth:
+        position, use = argument.position, argument.use
+        if use == "by mode":
+            mode = args[position + 1] if position + 1 < len(args) else kwargs.get("mode", "r")
+            use = "read" if mode in ("r", "x", "w-") else "write" if mode in ("w", "w+") else "update"
+        find = partial(_find_database if kwargs.get("uri") else _find, overlay, use)
         with own_work:
-            file = (overlay.for_reading if "mode=ro" in uri[0] else find)(url2pathname(uri["path"]))
-        return call(Path(file).absolute().as_uri() + uri["options"], *args[1:], **kwargs)
-    with own_work:
-        if argument.keyword in kwargs:
-            kwargs[argument.keyword] = find(overlay.as_meant(kwargs[argument.keyword]))
-        elif position < len(args):
-            args = (*args[:position], find(overlay.as_meant(args[position])), *args[position + 1 :])
+            if argument.keyword in kwargs:
+                kwargs[argument.keyword] = find(kwargs[argument.keyword])
+            elif position < len(args):
+                args = (*args[:position], find(args[position]), *args[position + 1 :])
     return call(*args, **kwargs)
+
+
+def _find(overlay: Overlay, use: str, name: Any) -> Any:
+    name = overlay.as_meant(name)
+    return overlay.for_reading(name) if use == "read" else overlay.for_writing(name, use == "update")
+
+
+def _find_database(overlay: Overlay, use: str, name: Any) -> Any:
+    uri = SQLITE_URI.fullmatch(str(name))
+    if not uri or "mode=memory" in uri["options"]:
+        return _find(overlay, use, name)
+    file = _find(overlay, "read" if "mode=ro" in uri["options"] else use, url2pathname(uri["path"]))
+    return Path(file).absolute().as_uri() + uri["options"]

@@ -18,8 +18,10 @@ HARMLESS = re.compile(
     r"|git (describe|diff|log|rev-parse|show|status|version)|(python[\d.]* -m )?pip3? (freeze|list))( .*)?"
 )
 WRITES_OR_STARTS_MORE = re.compile(r"[>;&|`$\n]|--(output|filename|log)| -f")
-KEEP_TO_THEIR_OWN_FILES = {"ctypes", "multiprocessing", "platform", "torch", "triton", "uuid"}
-"""They ask about the machine, or compile into their caches."""
+KEEP_TO_THEIR_OWN_FILES = re.compile(
+    r"(ctypes|multiprocessing|platform|torch(?!\.distributed)|triton|uuid)\b"
+)
+"""These modules ask about the machine, or compile into their caches."""
 IN_BETWEEN = {"os", "subprocess", "helpers.diagnostics.patching", __name__}
 COMMAND_OF_EVENT = {"os.exec": 1, "os.posix_spawn": 1, "os.spawn": 2, "os.startfile": 0}
 """The other ways to start a program, which only an audit hook sees."""
@@ -57,8 +59,7 @@ class Programs:
             finally:
                 self._starting.is_on = False
 
-        caller = _caller()
-        if caller == supervisor.__name__ or caller.partition(".")[0] in KEEP_TO_THEIR_OWN_FILES:
+        if (caller := _caller()) == supervisor.__name__ or KEEP_TO_THEIR_OWN_FILES.match(caller):
             return start_once()
         is_supervised = not self.trusted and supervisor.works_here()
         if not is_supervised:
