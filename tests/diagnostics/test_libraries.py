@@ -89,3 +89,19 @@ def test_a_module_of_the_learners_may_have_a_librarys_name(tmp_path):
     assert "tables" in LIBRARIES
     (tmp_path / "tables.py").write_text("LEGS = 4")
     run(tmp_path, "a.txt", "import tables; assert tables.LEGS == 4")
+
+
+def test_a_library_that_fills_an_old_folder_fills_one_in_the_scratch_folder(tmp_path):
+    """The stand-in writes from C, as PyArrow does."""
+    (tmp_path / "data").mkdir()
+    (tmp_path / "pyarrow").mkdir()
+    (tmp_path / "pyarrow" / "__init__.py").touch()
+    (tmp_path / "pyarrow" / "dataset.py").write_text(
+        "import h5py, os\n"
+        "def write_dataset(data, base_dir):\n"
+        "    os.makedirs(base_dir, exist_ok=True)\n"
+        "    h5py.h5f.create(os.fsencode(f'{base_dir}/part-0')).close()\n"
+    )
+    run(tmp_path, "data/part-0", "from pyarrow.dataset import write_dataset; write_dataset(None, 'data')")
+    assert (tmp_path / "data" / "part-0").read_bytes() == b"good"
+    assert len(list((tmp_path / "scratch").rglob("part-0"))) == 1

@@ -44,6 +44,7 @@ LIBRARIES = {
         *(FileArgument(f"read_{kind}", 0, "source", "read") for kind in (*POLARS_KINDS, "json")),
     ],
     "pyarrow.csv": [FileArgument("write_csv", 1, "output_file")],
+    "pyarrow.dataset": [FileArgument("write_dataset", 1, "base_dir")],
     "pyarrow.feather": [FileArgument("write_feather", 1, "dest")],
     "pyarrow.ipc": [
         FileArgument(f"RecordBatch{kind}Writer.__init__", 1, "sink") for kind in ("File", "Stream")
@@ -127,7 +128,12 @@ def _redirect(overlay: Overlay, argument: FileArgument, call: Function, /, *args
 
 def _find(overlay: Overlay, use: str, name: Any) -> Any:
     name = overlay.as_meant(name)
-    return overlay.for_reading(name) if use == "read" else overlay.for_writing(name, use == "update")
+    if use == "read":
+        return overlay.for_reading(name)
+    path = overlay.resolve(name)
+    if use == "write" and path and path.is_dir() and overlay.is_old(path):  # A data set, in parts.
+        return str(overlay.stand_in_for(path))
+    return overlay.for_writing(name, use == "update")
 
 
 def _find_database(overlay: Overlay, use: str, name: Any) -> Any:
